@@ -1,0 +1,139 @@
+"""What the estimators with means and covariances share."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..families import floor
+from ..families.family import Array, diagonals
+from ..families.floor import Columns, measure_columns
+from ..families.normals import FLOAT32, FLOAT64, Normals, factorise
+from ..families.structure import CODES, NAMES, ONE_COLUMN_CODES, Structure
+from ..sources.source import Rows, Source
+from ..sources.validation import Rules
+from .fitting import Fitting
+from .parameters import NOT_NEGATIVE, Allowed, as_definite, as_distribution, as_parameter, inverted, one_of
+
+FIRST_SET = np.zeros(1, np.int64)
+_NOT_IN_SKLEARN = "auto", "race", *CODES, *ONE_COLUMN_CODES
+_upper = functools.lru_cache(16)(functools.partial(np.triu_indices, k=1))
+
+
+class Elliptical(Fitting):
+    covariance_type: str
+    reg_covar: float | str
+    covariances_: Array
+    precisions_cholesky_: Array
+    reg_covar_: Array
+
+    _allowed: ClassVar[dict[str, Allowed]] = Fitting._allowed | {
+        "covariance_type": one_of(*NAMES),
+        "reg_covar": one_of("auto") | NOT_NEGATIVE,
+    }
+
+    def _rules(self) -> Rules:
+        return Rules(gaps_advice="Only GaussianMixture(missing='marginalize') takes missing values.", n_jobs=self.n_jobs)
+
+    def _structure(self) -> Structure:
+        structure = Structure.named(self.covariance_type, *np.shape(self.means_))
+        if np.shape(self.precisions_cholesky_) != structure.public_shape:
+            raise ValueError(
+                f"precisions_cholesky_ has shape {np.shape(self.precisions_cholesky_)}, but "
+                f"covariance_type={self.covariance_type!r} needs {structure.public_shape}."
+            )
+        return structure
+
+    def _settings(self, source: Source, continuing: bool) -> tuple[Structure, Columns, float | None]:
+        """The arguments of a Gaussian family."""
+        k, d = int(self.n_components), source.summary.n_features
+        if continuing:
+            columns = Columns(np.zeros((1, d)), np.sqrt(self.reg_covar_ / floor.SHARE)[None])
+        else:
+            columns = measure_columns(source, k)
+        reg_covar = None if isinstance(self.reg_covar, str) else self.reg_covar
+        return Structure.named(self.covariance_type, k, d), columns, reg_covar
+
+    def _initial_values(self: Any, structure: Structure) -> dict[str, Array]:
+        given = {}
+        if self.weights_init is not None:
+            given["weights"] = as_distribution(self.weights_init, "weights_init", (structure.k,))
+        if self.means_init is not None:
+            given["means"] = as_parameter(self.means_init, "means_init", (structure.k, structure.d))
+        if self.precisions_init is not None:
+            given["covariances"] = inverted(as_definite(self.precisions_init, "precisions_init", structure))
+        return given
+
+    def _factors(self) -> Array:
+        """The whitening factors, as a batch of one."""
+        factors = self._structure().from_public(np.asarray(self.precisions_cholesky_, float))[None]
+        if factors.ndim == 3:
+            return factors
+        factors = factors.swapaxes(2, 3)
+        if factors[..., *_upper(factors.shape[3])].any():  # set by hand, from some other root of the precision
+            factors = np.linalg.qr(factors[..., ::-1], mode="r")[..., ::-1, ::-1]
+            factors = factors * np.sign(diagonals(factors))[..., None]
+        return factors
+
+    def _parameters(self) -> tuple[Array, Array, Array]:
+        """Weights, means and covariances, as a batch of one."""
+        covariances = self._structure().from_public(np.asarray(self.covariances_, float))
+        return np.asarray(self.weights_, float)[None], np.asarray(self.means_, float)[None], covariances[None]
+
+    def _matrices(self) -> Array:
+        """The covariances as (k, d, d), whatever their type."""
+        structure = self._structure()
+        return structure._replace(name=structure.code).to_public(self._parameters()[2])[0]
+
+    def _normals(self, want: int) -> Normals:
+        return Normals(np.asarray(self.weights_, float)[None], np.asarray(self.means_, float)[None], self._factors(), 1.0)
+
+    def _evaluate(self, rows: Rows, want: int) -> Array:
+        narrow = getattr(self.means_, "dtype", None) == FLOAT32
+        return rows.evaluate(self._normals(want).job(FIRST_SET, rows.summary, None if narrow else FLOAT64), want)[0]
+
+    @staticmethod
+    def _public(structure: Structure, weights: Array, means: Array, covariances: Array) -> dict[str, Any]:
+        factors = factorise(covariances)[0]
+        roots = factors if structure.diagonal else factors.swapaxes(2, 3)
+        return {
+            "weights_": weights,
+            "means_": means,
+            "covariances_": structure.to_public(covariances),
+            "precisions_": structure.to_public(roots * factors if structure.diagonal else roots @ factors),
+            "precisions_cholesky_": structure.to_public(roots),
+        }
+
+    def _attributes(self, family: Any, points: Array, sets: Array, source: Source) -> dict[str, Any]:
+        weights, means, covariances, *_ = family.unpack(points)
+        found, summary = self._public(family.structure, weights, means, covariances), source.summary
+        if summary.dtype == FLOAT32 and Normals(weights, means, *factorise(covariances)).suit_float32(summary.magnitude):
+            found = {name: values.astype(FLOAT32) for name, values in found.items()}
+        return found | {"reg_covar_": family.ridge[sets, 0]}
+
+    def _as_plain(self, plain_class: Any) -> Any:
+        """A scikit-learn model with copies of our attributes. Settings that it lacks fall back to its defaults."""
+        self._require_fitted()
+        plain, ours = plain_class(), copy.deepcopy(vars(self))
+        for name in plain.get_params():
+            value = ours[name]
+            if not isinstance(value, np.random.Generator) and not (isinstance(value, str) and value in _NOT_IN_SKLEARN):
+                setattr(plain, name, value)
+        vars(plain).update({name: value for name, value in ours.items() if name.endswith("_")})
+        if isinstance(self.reg_covar, str) and hasattr(self, "reg_covar_"):
+            plain.reg_covar = float(self.reg_covar_.min())
+        return plain
+
+    def _sampler(self) -> Callable[[int, int, np.random.Generator], Array]:
+        _, (means,), (covariances,) = self._parameters()
+        roots = np.sqrt(covariances) if covariances.ndim == 2 else np.linalg.cholesky(covariances).swapaxes(1, 2)
+
+        def draw(k: int, count: int, rng: np.random.Generator) -> Array:
+            noise = rng.standard_normal((count, means.shape[1]))
+            rows = noise * roots[k] if roots.ndim == 2 else noise @ roots[k % len(roots)]
+            rows += means[k]
+            return rows
+
+        return draw

@@ -1,0 +1,239 @@
+"""The fit that every estimator shares: choose starts, climb, rank, and publish the winner."""
+
+import contextlib
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ..em import Climb, Stopping, climb
+from ..families.family import Array, Family, Problem
+from ..kernels.blas import serial_blas
+from ..sources.blocks import Blocks
+from ..sources.source import Rows, Source
+from ..sources.validation import LARGEST, Rules, as_labels, grouped_by_pattern, require_observed
+from ..starts.choose import METHODS, choose_start
+from ..starts.race import judged
+from .inference import Inference, generator
+from .parameters import FLAG, JOBS, NOT_NEGATIVE, Allowed, check_settings, one_of, whole
+from .progress import iteration_reporter
+from .summary import Summary, summarise
+
+MOST_PARAMETERS = 2**27
+COLLAPSED = (
+    "A component collapsed, or the columns are collinear, so a covariance is singular. "
+    "Raise reg_covar, or leave it at 'auto', or use fewer components."
+)
+
+
+class Fits(NamedTuple):
+    """The fitted attributes of one estimator on many data sets, each with a leading axis."""
+
+    attributes: dict[str, Any]
+    trail: Array  # (passes, sets)
+    failed: Array
+    spikes: Array  # (sets, k)
+
+    def of(self, index: int) -> dict[str, Any]:
+        found = {name: _item(values, index) for name, values in self.attributes.items()}
+        found["lower_bounds_"] = self.trail[: found["n_iter_"], index].tolist()
+        return found
+
+
+def _item(values: Any, index: int) -> Any:
+    if isinstance(values, tuple):
+        return tuple(_item(part, index) for part in values)
+    return values.item(index) if values.ndim == 1 else values[index].copy()
+
+
+def require_rows(n_components: int, counted: float) -> None:
+    if counted < max(2, n_components):
+        raise ValueError(
+            f"Fitting needs at least 2 rows, and one for each component, but n_components={n_components} "
+            f"and n_samples={counted:.0f} (rows of zero weight do not count)."
+        )
+
+
+class Fitting(Inference):
+    n_components: int
+    tol: float | str
+    max_iter: int
+    n_init: int
+    init_params: str
+    warm_start: bool
+    accelerate: bool
+    verbose: int
+    verbose_interval: int
+    converged_: bool
+    n_iter_: int
+    lower_bound_: float
+    n_samples_seen_: float
+
+    _failure: ClassVar[str] = COLLAPSED
+    _allowed: ClassVar[dict[str, Allowed]] = {
+        "n_components": whole(1),
+        "tol": one_of("auto") | NOT_NEGATIVE,
+        "max_iter": whole(0),
+        "n_init": whole(1),
+        "init_params": one_of(*METHODS),
+        "warm_start": FLAG,
+        "accelerate": FLAG,
+        "n_jobs": JOBS,
+        "verbose": whole(0) | FLAG,
+        "verbose_interval": whole(1),
+    }
+
+    @abstractmethod
+    def _family(self, source: Source, continuing: bool = False) -> tuple[Family, Source]:
+        """The family for these data, and the source that it sweeps. If `continuing`, keep the fitted floor."""
+
+    @abstractmethod
+    def _point(self, family: Family) -> Array:
+        """The fitted attributes as a batch of one point."""
+
+    @abstractmethod
+    def _attributes(self, family: Any, points: Array, sets: Array, source: Source) -> dict[str, Any]:
+        """The reverse, for a batch."""
+
+    def _objective_unit(self, source: Source) -> Array:
+        """What multiplies the loop's objective, which is for each unit of weight, to give `lower_bound_`."""
+        return np.ones(len(source.summary.totals))
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None) -> Self:
+        """Fit the mixture by EM. If the fit fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            An array, frame or list; a memory-mapped, HDF5 or Zarr array; or a Dask array.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            How many times each row counts.
+        labels : array-like of shape (n_samples,), optional
+            The component of each row where it is known, and -1 elsewhere.
+        """
+        with self._all_or_nothing():
+            rules, reset = self._fitting_rules(), not self._is_warm()
+            if labels is None:
+                source = self._source(X, sample_weight, rules, reset)
+            else:
+                rows = self._rows(X, sample_weight, rules, "A fit with labels", reset)
+                source = rows.labelled(as_labels(labels, rows.summary.n_rows, self.n_components)[None])
+            self._fit_source(source)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None) -> Array:
+        """`fit`, then `predict` on the same rows. Known `labels` are returned as they are."""
+        predicted = self.fit(X, y, sample_weight, labels=labels).predict(X)
+        return predicted if labels is None else np.where(np.asarray(labels) >= 0, labels, predicted).astype(np.int64)
+
+    def fit_blocks(self, source: Iterable[Any]) -> Self:
+        """Exact EM on data that arrive in blocks, of which one is in memory at a time.
+
+        `source` must give the same blocks each time that it is iterated. A block is X, or (X, sample_weight).
+        """
+        with self._all_or_nothing():
+            blocks = Blocks(source, self._fitting_rules())
+            self._check_columns(blocks.first, blocks.summary.n_features, reset=not self._is_warm())
+            self._fit_source(blocks)
+        return self
+
+    def summary(self) -> Summary:
+        """A readable table of the components, the criteria and the convergence."""
+        self._require_fitted()
+        return summarise(self)
+
+    def _fitting_rules(self) -> Rules:
+        return self._rules()._replace(largest=LARGEST)
+
+    def _is_warm(self) -> bool:
+        return self.warm_start and "converged_" in vars(self)
+
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        check_settings(vars(self), self._allowed)
+        before = dict(vars(self))
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _fit_source(self, source: Source) -> None:
+        require_rows(self.n_components, source.summary.counted[0])
+        if source.summary.has_gaps:
+            require_observed(source)
+            source = grouped_by_pattern(source)[0] if isinstance(source, Rows) else source
+        fits = self._solve(source, generator(self.random_state), self.verbose)
+        if fits.failed[0]:
+            raise ValueError(self._failure)
+        vars(self).update(fits.of(0))
+        for doubt in self._doubts(fits.spikes[0]):
+            warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
+
+    def _doubts(self, spikes: Array) -> Iterator[str]:
+        if not self.converged_ and self.max_iter:
+            yield f"EM did not converge in {self.max_iter} iterations. Raise max_iter or tol."
+        if spikes.any():
+            yield (
+                f"Components {np.flatnonzero(spikes).tolist()} collapsed onto a few rows or a tied value, inside "
+                "another's mass, which inflates the likelihood. Use fewer components, or a larger reg_covar."
+            )
+        if not self.weights_.all():
+            yield (
+                f"Components {np.flatnonzero(self.weights_ == 0).tolist()} are empty. X may have fewer distinct "
+                "rows than components, or their start was far from every row."
+            )
+
+    def _stopping(self, family: Family, unit: Array) -> Stopping:
+        if isinstance(self.tol, str):
+            return Stopping(family.tolerance(), self.max_iter, projected=True)
+        return Stopping(self.tol / unit, self.max_iter)
+
+    def _solve(self, source: Source, rng: np.random.Generator, verbose: int = 0) -> Fits:
+        """Fit every data set of the source. The estimator is only read."""
+        family, source = self._family(source)
+        sets, unit, previous = np.arange(len(source.summary.totals)), self._objective_unit(source), -np.inf
+        if family.size > MOST_PARAMETERS:
+            raise ValueError(
+                f"{family.k} components on {family.d} columns need {family.size:,} numbers, and the limit is "
+                f"{MOST_PARAMETERS:,}. Use fewer components or columns, or covariance_type='diag'."
+            )
+        # Small matrices never wake BLAS's threads, and setting the limit takes time.
+        with serial_blas() if family.size * source.summary.n_rows > 2**18 else contextlib.nullcontext():
+            if self._is_warm():
+                if len(self.weights_) != self.n_components:
+                    raise ValueError(f"warm_start cannot change n_components from {len(self.weights_)}.")
+                starts = [self._point(family).repeat(len(sets), axis=0)]
+                previous = getattr(self, "lower_bound_", previous) / unit[0]
+            else:
+                tries = 1 if family.k == 1 or family.given.keys() == family.fields.keys() else self.n_init
+                starts = [choose_start(family, source, self.init_params, rng) for _ in range(tries)]
+            problem = Problem(family, source, sets.repeat(len(starts)))
+            stopping = self._stopping(family, unit[problem.sets])
+            with iteration_reporter(type(self).__name__, verbose, self.verbose_interval) as report:
+                result = climb(problem, np.stack(starts, axis=1).reshape(-1, family.size), stopping, self.accelerate, report, previous)
+            return self._best(problem, result, stopping, sets, unit)
+
+    def _best(self, problem: Problem, result: Climb, stopping: Stopping, sets: Array, unit: Array) -> Fits:
+        family, source, tries = problem.family, problem.source, len(problem.sets) // len(sets)
+        objective = result.objective if stopping.max_iter else np.zeros(len(problem.sets))
+        field = judged(family, result.points, objective, sets, source.summary)
+        winners = field.winners(margin=family.tolerance() if stopping.projected else 0.0)
+        best = sets * tries + winners
+        attributes = self._attributes(family, result.points[best], sets, source) | {
+            "converged_": result.converged[best],
+            "n_iter_": result.n_passes[best],
+            "lower_bound_": result.objective[best] * unit,
+            "n_samples_seen_": source.summary.totals,
+        }
+        return Fits(attributes, result.trail[:, best] * unit, ~np.isfinite(field.objective[sets, winners]), field.spikes[sets, winners])
+
+    def __sklearn_tags__(self) -> Any:
+        tags, rules = super().__sklearn_tags__(), self._rules()
+        tags.array_api_support, tags.input_tags.sparse, tags.input_tags.allow_nan = False, rules.sparse, rules.gaps
+        return tags

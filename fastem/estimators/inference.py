@@ -1,0 +1,155 @@
+"""Everything that a fitted mixture says about rows. It trusts only the public attributes, which users may set."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import validate_data
+
+from ..families.family import Array
+from ..kernels import sweep
+from ..sources.blocks import Blocks, Slices, is_on_disk
+from ..sources.cluster import DaskBlocks, by_rows, is_dask_array
+from ..sources.source import Rows, Source
+from ..sources.validation import Rules, as_matrix, as_rows, as_weights
+from .parameters import JOBS, Allowed, check_settings, whole
+
+
+class Inference(DensityMixin, BaseEstimator):
+    weights_: Array
+    means_: Array
+    n_jobs: int | None
+    random_state: Any
+    _allowed: ClassVar[dict[str, Allowed]]
+
+    @abstractmethod
+    def _rules(self) -> Rules:
+        """The data that the model accepts."""
+
+    @abstractmethod
+    def _evaluate(self, rows: Rows, want: int) -> Array:
+        """One of the sweep's results for each row."""
+
+    @abstractmethod
+    def _sampler(self) -> Callable[[int, int, np.random.Generator], Array]:
+        """A function (component, n_samples, rng) that draws rows."""
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments as they are, as scikit-learn asks."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _width(self) -> int:
+        return np.shape(self.means_)[1]
+
+    def _require_fitted(self) -> None:
+        if "means_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} has no parameters yet: call fit first.")
+
+    def _check_columns(self, X: Any, width: int, reset: bool) -> None:
+        if type(X) is not np.ndarray or hasattr(self, "feature_names_in_"):  # plain arrays have no names, and skip the cost
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        if reset:
+            self.n_features_in_ = width
+        elif width != self._width():
+            raise ValueError(f"X has {width} features, but {type(self).__name__} is expecting {self._width()} features as input.")
+
+    def _source(self, X: Any, sample_weight: Any, rules: Rules, reset: bool) -> Source:
+        source: Source
+        if type(X) is not np.ndarray and is_dask_array(X):
+            source = DaskBlocks(X, sample_weight, rules)
+        elif is_on_disk(X):
+            source = Blocks(Slices(X, None if sample_weight is None else as_weights(sample_weight, X.shape[0])), rules)
+        else:
+            x = as_matrix(X, rules)
+            self._check_columns(X, x.shape[1], reset)
+            source = as_rows(x, rules, sample_weight)
+            if not source.summary.counted[0]:
+                raise ValueError("sample_weight is zero for every row.")
+            return source
+        self._check_columns(np.empty((0, 0)), source.summary.n_features, reset)
+        return source
+
+    def _rows(self, X: Any, sample_weight: Any, rules: Rules, purpose: str, reset: bool = False) -> Rows:
+        if is_dask_array(X) or (is_on_disk(X) and not isinstance(X, np.ndarray)):
+            raise ValueError(f"{purpose} needs X in memory or memory-mapped, not in HDF5, Zarr or Dask.")
+        rows = self._source(np.asarray(X) if isinstance(X, np.memmap) else X, sample_weight, rules, reset)
+        assert isinstance(rows, Rows)
+        return rows
+
+    def _for_rows(self, X: Any, want: int) -> Array:
+        self._require_fitted()
+        if self.n_jobs is not None:
+            check_settings(vars(self), {"n_jobs": JOBS})
+        if type(X) is not np.ndarray and is_dask_array(X):
+            return self._lazily(by_rows(X), want)
+        with np.errstate(all="ignore"):
+            results = list(self._source(X, None, self._rules(), reset=False).map(partial(self._evaluate, want=want)))
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def _lazily(self, X: Any, want: int) -> Any:
+        self._check_columns(np.empty((0, 0)), X.shape[1], reset=False)
+        model = self.__class__.__new__(self.__class__)  # a snapshot, for tasks that run later on one core each
+        vars(model).update(vars(self), n_jobs=1)
+        vars(model).pop("feature_names_in_", None)
+        empty = model._for_rows(np.zeros((1, X.shape[1]), X.dtype), want)[:0] if want != sweep.SCORES else np.empty(0)
+        shape = {"chunks": (X.chunks[0], empty.shape[1:])} if empty.ndim == 2 else {"drop_axis": 1}
+        return X.map_blocks(_block_results, model, want, empty, meta=empty, **shape)
+
+    def _mean(self, X: Any, sample_weight: Any, per_row: Callable[[Rows], Array]) -> tuple[Array, float]:
+        """The weighted mean of some numbers for each row, and the total weight."""
+        self._require_fitted()
+        source = self._source(X, sample_weight, self._rules(), reset=False)
+        return source.average(partial(_block_mean, per_row, len(self.weights_))), float(source.summary.totals[0])
+
+    def predict(self, X: Any) -> Array:
+        """The most probable component of each row: shape (n_samples,)."""
+        return self._for_rows(X, sweep.LABELS)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each component for each row: shape (n_samples, n_components)."""
+        return self._for_rows(X, sweep.PROBABILITIES)
+
+    def score_samples(self, X: Any) -> Array:
+        """The log density of each row: shape (n_samples,)."""
+        return self._for_rows(X, sweep.SCORES)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log density of the rows, weighted by `sample_weight`. `y` is ignored."""
+        return float(self._mean(X, sample_weight, partial(self._evaluate, want=sweep.SCORES))[0])
+
+    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+        """Draw rows (n_samples, n_features), grouped by component, and their components (n_samples,)."""
+        self._require_fitted()
+        check_settings({"n_samples": n_samples}, {"n_samples": whole(1)})
+        rng, weights, draw = generator(self.random_state), np.asarray(self.weights_, float), self._sampler()
+        counts = rng.multinomial(n_samples, weights / weights.sum())
+        rows = np.concatenate([draw(k, count, rng) for k, count in enumerate(counts) if count])
+        return rows, np.arange(len(counts)).repeat(counts)
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """A generator from any of scikit-learn's kinds of seed, or one of NumPy's generators."""
+    if isinstance(random_state, int | np.integer | np.random.Generator):
+        return np.random.default_rng(random_state)
+    return np.random.default_rng(check_random_state(random_state).randint(2**31, size=2))
+
+
+def _block_results(x: Array, model: Inference, want: int, empty: Array) -> Array:
+    return model._for_rows(x, want).astype(empty.dtype, copy=False) if len(x) else empty
+
+
+def _block_mean(per_row: Callable[[Rows], Array], k: int, rows: Rows) -> Array:
+    total: Any = 0.0
+    with np.errstate(all="ignore"):
+        for _, piece in rows.pieces(max(1, k // 8)):
+            values = per_row(piece)
+            if piece.weights is None:
+                total += values.mean(axis=-1).astype(float) * (piece.summary.n_rows / rows.summary.counted[0])
+            else:
+                total += values @ piece.weights[0] / rows.summary.counted[0]
+    return total

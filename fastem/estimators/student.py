@@ -1,0 +1,96 @@
+"""`StudentTMixture`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..families.family import Array, Family
+from ..families.normals import Normals
+from ..families.student import Student, StudentNormals
+from ..sources.source import Source
+from .elliptical import Elliptical
+from .likelihood import MaximumLikelihood
+from .parameters import as_parameter
+
+
+class StudentTMixture(Elliptical, MaximumLikelihood):
+    """A mixture of multivariate Student-t densities, whose heavy tails absorb outliers.
+
+    Parameters and attributes not listed here are `GaussianMixture`'s.
+
+    Parameters
+    ----------
+    covariance_type : "full", "tied", "diag" or "spherical"
+    degrees_of_freedom : "auto", float or array-like of shape (k,)
+        "auto" estimates each component's, between 0.5 and 1000. Numbers fix them.
+
+    Attributes
+    ----------
+    degrees_of_freedom_ : ndarray of shape (k,)
+    covariances_ : ndarray
+        The scale matrices. With v > 2 degrees of freedom, a component's covariance is v / (v - 2) times its own.
+    """
+
+    degrees_of_freedom: Any
+    degrees_of_freedom_: Array
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        degrees_of_freedom: Any = "auto",
+        tol: float | str = "auto",
+        reg_covar: float | str = "auto",
+        max_iter: int = 1000,
+        n_init: int = 1,
+        init_params: str = "race",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        accelerate: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _fixed_dof(self) -> Array | None:
+        dof, k = self.degrees_of_freedom, self.n_components
+        if isinstance(dof, str) and dof == "auto":
+            return None
+        if isinstance(dof, str) or dof is None or np.min(dof) <= 0:
+            raise ValueError(f"degrees_of_freedom must be 'auto' or above 0, but is {dof!r}.")
+        return as_parameter(dof if np.ndim(dof) else [dof] * k, "degrees_of_freedom", (k,))
+
+    def _family(self, source: Source, continuing: bool = False) -> tuple[Family, Source]:
+        family = Student(*self._settings(source, continuing), self._fixed_dof())
+        family.given |= self._initial_values(family.structure)
+        return family, source
+
+    def _point(self, family: Any) -> Array:
+        dof = self.degrees_of_freedom_ if family.dof is None else family.dof
+        return family.pack(*self._parameters(), np.asarray(dof)[None])
+
+    def _attributes(self, family: Any, points: Array, sets: Array, source: Source) -> dict[str, Any]:
+        return super()._attributes(family, points, sets, source) | {"degrees_of_freedom_": family.unpack(points)[3]}
+
+    def _n_parameters(self) -> int:
+        structure = self._structure()
+        return structure.k * (1 + structure.d + (self._fixed_dof() is None)) - 1 + structure.n_parameters()
+
+    def _normals(self, want: int) -> Normals:
+        plain, dof = super()._normals(want), np.asarray(self.degrees_of_freedom_, float)[None]
+        return StudentNormals(plain.weights, plain.means, plain.factors, plain.inflation, dof)
+
+    def _sampler(self) -> Callable[[int, int, np.random.Generator], Array]:
+        gaussian = super()._sampler()
+
+        def draw(k: int, count: int, rng: np.random.Generator) -> Array:
+            dof, mean = self.degrees_of_freedom_[k], self.means_[k]
+            return mean + (gaussian(k, count, rng) - mean) * np.sqrt(dof / rng.chisquare(dof, (count, 1)))
+
+        return draw

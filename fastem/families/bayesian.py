@@ -1,0 +1,161 @@
+"""The variational Gaussian mixture (Bishop 2006, section 10.2; Blei and Jordan 2006), in scikit-learn's conventions."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaln, digamma, gammaln
+
+from ..sources.source import Rows, Source, Summary
+from .family import Array, diagonals, per_component, squares
+from .floor import Columns
+from .gaussian import Gaussian
+from .normals import Moments, Normals, factorise
+from .structure import Structure
+from .student import StudentNormals
+
+
+class Prior(NamedTuple):
+    process: bool  # a Dirichlet process, or else a Dirichlet distribution
+    concentration: float
+    mean_precision: float
+    dof: float
+    mean: Array  # (sets, 1, d)
+    covariance: Array  # (sets, 1, d) or (sets, 1, d, d)
+
+
+class Posterior(NamedTuple):
+    """The variational parameters that are not means or covariances: (mixtures, k) each."""
+
+    concentration: tuple[Array, ...]  # a Dirichlet's, or the two of each stick's beta distribution
+    mean_precision: Array
+    dof: Array
+
+    def weights(self) -> Array:
+        if len(self.concentration) == 1:
+            weights = self.concentration[0]
+        else:
+            taken, left = self.concentration
+            rest = left / (taken + left)
+            weights = taken / (taken + left)
+            weights[:, 1:] *= rest[:, :-1].cumprod(axis=1)
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def expected_log_weights(self) -> Array:
+        if len(self.concentration) == 1:
+            return digamma(self.concentration[0]) - digamma(self.concentration[0].sum(axis=1, keepdims=True))
+        taken, left = self.concentration
+        whole = digamma(taken + left)
+        result = digamma(taken) - whole
+        result[:, 1:] += (digamma(left) - whole)[:, :-1].cumsum(axis=1)
+        return result
+
+    def normals(self, shares: Array, means: Array, factors: Array, inflation: Array | float) -> Normals:
+        """Components whose log density is the expected log joint, which gives the responsibilities."""
+        d = means.shape[2]
+        log_determinant = digamma((self.dof[..., None] - np.arange(d)) / 2).sum(axis=2) - d * np.log(self.dof / 2)
+        log_weights = self.expected_log_weights() + 0.5 * (log_determinant - d / self.mean_precision)
+        return Normals(shares, means, factors, inflation, log_weights)
+
+    def predictive(self, structure: Structure, means: Array, factors: Array, inflation: Array | float) -> Normals:
+        """The posterior predictive density: Student-t components, whose form follows the precision's."""
+        d, independent = structure.d, structure.code == "VVI"
+        dof = self.dof * (1 if independent else d) if structure.diagonal else self.dof + 1 - d
+        shrink = self.mean_precision / (1 + self.mean_precision) * (1 if structure.diagonal else dof / self.dof)
+        factors = factors * per_component(np.sqrt(shrink), factors)
+        return StudentNormals(self.weights(), means, factors, inflation, dof, independent)
+
+    def log_normalisers(self, factors: Array) -> Array:
+        """The part of the bound that the parameters give, just after an M-step."""
+        d = factors.shape[2]
+        log_root = np.log(diagonals(factors)).sum(axis=2) - 0.5 * d * np.log(self.dof / 2)
+        wishart = self.dof * log_root + gammaln((self.dof[..., None] - np.arange(d)) / 2).sum(axis=2)
+        if len(self.concentration) == 1:
+            weights = gammaln(self.concentration[0]).sum(axis=1) - gammaln(self.concentration[0].sum(axis=1))
+        else:
+            weights = betaln(*self.concentration).sum(axis=1)
+        return weights + (wishart - 0.5 * d * np.log(self.mean_precision)).sum(axis=1)
+
+
+class Bayesian(Gaussian):
+    """A point holds each component's share of the rows, which fixes the `Posterior`, then means and covariances.
+
+    The objective is the bound after the M-step, so the E-step takes that step, and returns it as its statistics.
+    """
+
+    def __init__(self, structure: Structure, columns: Columns, reg_covar: float | None, prior: Prior, totals: Array) -> None:
+        super().__init__(structure, columns, reg_covar)
+        self.prior, self.totals = prior, totals[:, None]
+        # Even an empty component has the floor, in case the default prior is singular.
+        everything = np.arange(len(totals))
+        self.prior_scatter = prior.covariance if reg_covar is not None else self.regularised(prior.covariance, everything)
+
+    def posterior(self, shares: Array, sets: Array) -> Posterior:
+        prior, counts = self.prior, shares * self.totals[sets]
+        concentration: tuple[Array, ...] = (prior.concentration + counts,)
+        if prior.process:
+            later = np.full(counts.shape, prior.concentration)
+            later[:, :-1] += counts[:, :0:-1].cumsum(axis=1)[:, ::-1]
+            concentration = 1 + counts, later
+        return Posterior(concentration, prior.mean_precision + counts, prior.dof + self._shared(counts))
+
+    def _shared(self, values: Array) -> Array:
+        """Tied components each see the average of all their data."""
+        if self.structure.name != "tied":
+            return values
+        return np.broadcast_to(values.mean(axis=1, keepdims=True), values.shape)
+
+    def normals(self, points: Array, sets: Array) -> Normals:
+        shares, means, covariances = self.unpack(points)
+        return self.posterior(shares, sets).normals(shares, means, *factorise(covariances))
+
+    def e_step(self, source: Source, points: Array, sets: Array) -> tuple[Array, Array | None]:  # type: ignore[override]
+        old, totals = self.normals(points, sets), self.totals[sets]
+        least = self.ridge[sets] + diagonals(self.prior_scatter[sets]) / totals[..., None]
+        likelihood, moments = old.expect(source, sets, least)
+        if moments is None:
+            return likelihood, None
+        updated, posterior = self._update(moments, sets)
+        bound = posterior.log_normalisers(factorise(self.unpack(updated)[2])[0])
+        return likelihood - _expected_log_joint(old, moments) + bound / totals[:, 0], updated
+
+    def m_step(self, statistics: Array, points: Array, sets: Array) -> Array:  # type: ignore[override]
+        return statistics
+
+    def _update(self, moments: Moments, sets: Array) -> tuple[Array, Posterior]:
+        shares = moments.counts / moments.counts.sum(axis=1, keepdims=True)
+        posterior, counts = self.posterior(shares, sets), shares * self.totals[sets]
+        shift, trust = moments.means - self.prior.mean[sets], self.prior.mean_precision / posterior.mean_precision
+        between = squares(shift, moments.spreads)
+        scatter = self.regularised(moments.spreads, sets) + per_component(trust, between) * between
+        scatter = self._shared(per_component(counts, scatter) * scatter)[:, : self.structure.shape[0]]
+        if self.structure.name == "spherical":
+            scatter = self.structure.nearest(scatter, shares, scatter)
+        covariances = (self.prior_scatter[sets] + scatter) / per_component(posterior.dof[:, : scatter.shape[1]], scatter)
+        return self.pack(shares, moments.means - trust[..., None] * shift, covariances), posterior
+
+    def from_labels(self, rows: Rows, labels: Array, sets: Array) -> Array:
+        return self._update(self.labelled_moments(rows.labelled(labels), sets), sets)[0]
+
+    def spikes(self, points: Array, sets: Array, summary: Summary) -> Array:
+        return np.zeros((len(points), self.k), bool)  # the prior bounds the likelihood
+
+
+def _expected_log_joint(normals: Normals, moments: Moments) -> Array:
+    """The average over rows and responsibilities of the log joint that gave them, from the moments alone."""
+    factors, shift = normals.factors, moments.means - normals.means
+    if factors.ndim == 3:
+        distances = ((moments.spreads + shift * shift) * factors * factors).sum(axis=2)
+    else:
+        distances = ((factors @ moments.spreads) * factors).sum(axis=(2, 3))
+        distances = distances + ((factors @ shift[..., None]) ** 2).sum(axis=(2, 3))
+    constant = normals.log_weights + np.log(diagonals(factors)).sum(axis=2) - 0.5 * shift.shape[2] * math.log(2 * math.pi)
+    return (moments.counts * (constant - 0.5 * distances)).sum(axis=1)
+
+
+def data_moments(source: Source, structure: Structure, columns: Columns) -> tuple[Array, Array]:
+    """The mean and unbiased covariance of each data set, in the shapes of a one-component structure."""
+    moments = Gaussian(structure, columns, None).labelled_moments(source, np.arange(len(source.summary.totals)))
+    n = np.maximum(source.summary.totals, source.summary.counted)[:, None]
+    spreads = structure.nearest(moments.spreads, moments.counts, moments.spreads)
+    return moments.means.astype(float), spreads * per_component(n / (n - 1), spreads)

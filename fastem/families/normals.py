@@ -1,0 +1,161 @@
+"""A batch of Gaussian mixtures on their way through the sweep: choosing the kernel and precision, reading the sums."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.cholesky import whitening_factors
+from ..kernels.gaussian import DIAGONAL, FULL, SPHERICAL, TIED
+from ..kernels.kernel import Components, Kernel, terms
+from ..kernels.launch import Job
+from ..kernels.missing import MISSING
+from ..sources.source import Source, Summary
+from .family import Array, diagonals, per_component, pooled, squares
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+# How many times larger than a result the numbers that cancel to give it may be.
+CANCELLATION = {FLOAT32: 3e4, FLOAT64: 1e6}
+DRIFT = {FLOAT32: 1e2, FLOAT64: 1e3}  # the same for a mean's squared move, against its variance
+SINGULAR = 1e14
+
+
+class Moments(NamedTuple):
+    """Sufficient statistics, as each component's share of the weight, mean, and covariance about that mean."""
+
+    counts: Array
+    means: Array
+    spreads: Array
+    extras: Array  # any further sums of the kernel
+
+
+def factorise(covariances: Array) -> tuple[Array, Array | float]:
+    """Whitening factors, NaN if there are none, and how much more a column varies than the others leave unexplained."""
+    if covariances.ndim == 3:
+        return covariances**-0.5, 1.0
+    factors = whitening_factors(covariances)
+    return factors, (diagonals(covariances) * diagonals(factors) ** 2).max(axis=(1, 2))
+
+
+class Normals:
+    """Components with density exp(log_weights) N(x | means, inv(factors' factors)), in a structure's inner shape."""
+
+    shortcuts = True  # whether the tied and spherical kernels may be used
+
+    def __init__(
+        self, weights: Array, means: Array, factors: Array, inflation: Array | float, log_weights: Array | None = None
+    ) -> None:
+        self.weights, self.means, self.factors, self.inflation = weights, means, factors, inflation
+        self.log_weights = np.log(weights) if log_weights is None else log_weights
+
+    def suit_float32(self, magnitude: float) -> bool:
+        """Whether float32 has the range and the digits for these parameters, on data up to this size."""
+        scales = diagonals(self.factors)
+        return not (
+            magnitude > 1e12
+            or (scales > 1e14 / max(magnitude, 100)).any()
+            or (abs(self.means) * scales > 1e4).any()
+            or np.any(self.inflation > CANCELLATION[FLOAT32])
+        )
+
+    def job(self, sets: Array, summary: Summary, precision: np.dtype | None = None, centres: Array | None = None) -> Job:
+        """The cheapest job that is accurate. Moments are taken about `centres`, or else the means."""
+        if precision is None:
+            precision = FLOAT32 if summary.dtype == FLOAT32 and self.suit_float32(summary.magnitude) else FLOAT64
+        means, factors = np.ascontiguousarray(self.means, precision), np.ascontiguousarray(self.factors, precision)
+        # From the rounded factors, so that the densities still integrate to 1.
+        constant = self.log_weights + np.log(diagonals(factors), dtype=float).sum(axis=2)
+        kernel, means, factors, centres, extras = self._arrange(summary, means, factors, centres)
+        kernel, constant, extras = self._finish(kernel, constant, extras)
+        components = Components(means, factors, terms(constant, self.weights, precision, *extras), centres)
+        return Job(kernel, components, sets, constant if precision == FLOAT32 else None)
+
+    def _finish(self, kernel: Kernel, constant: Array, extras: tuple[Array, ...]) -> tuple[Kernel, Array, tuple[Array, ...]]:
+        return kernel, constant - 0.5 * self.means.shape[2] * math.log(2 * math.pi), extras
+
+    def _arrange(
+        self, summary: Summary, means: Array, factors: Array, centres: Array | None
+    ) -> tuple[Kernel, Array, Array, Array, tuple[Array, ...]]:
+        (batch, k, d), precision = means.shape, means.dtype
+        if self.shortcuts and centres is None and factors.ndim == 4 and factors.shape[1] < k and not summary.has_gaps:
+            origin = pooled(self.means, self.weights).astype(precision)
+            whitened = (self.means - origin) @ factors[:, 0].swapaxes(1, 2)
+            spread = pooled(whitened**2, self.weights).max(axis=(1, 2))
+            if not np.any(spread * self.inflation > CANCELLATION[precision]):
+                return TIED, whitened.astype(precision), factors, np.concatenate([origin, 0 * origin], axis=1), (np.ones(k),)
+        centres = means if centres is None else np.ascontiguousarray(centres, precision)
+        if factors.ndim == 3 and not summary.has_gaps:
+            if self.shortcuts and d > 3 and (factors == factors[..., :1]).all():
+                return SPHERICAL, means, factors[:, None], centres, (factors[..., 0] ** 2,)
+            return DIAGONAL, means, factors[:, None], centres, ()
+        if factors.ndim == 3:
+            factors = factors[..., None] * np.eye(d, dtype=precision)
+        if summary.has_gaps:
+            factors = np.concatenate([factors, factors.swapaxes(2, 3) @ factors], axis=2)
+        if factors.shape[1] < k:
+            factors = factors.repeat(k, axis=1)
+        return MISSING if summary.has_gaps else FULL, means, factors, centres, ()
+
+    def expect(self, source: Source, sets: Array, ridge: Array) -> tuple[Array, Moments | None]:
+        """The mean log-likelihood and the moments. The pass is repeated if rounding may have spoilt them."""
+        valid = np.isfinite(diagonals(self.factors).sum(axis=(1, 2))) & (self.inflation < SINGULAR)
+        if not valid.any():
+            return np.full(len(sets), np.nan), None
+        precision, centres = None, None
+        for _ in range(12):  # each repeat gains 16 digits, and data have at most 150
+            job = self.job(sets, source.summary, precision, centres)
+            precision, sums = job.components.terms.dtype, source.sweep(job)
+            moments, cancelled = self._moments(job, sums)
+            limit = CANCELLATION[precision] if job.kernel is TIED else DRIFT[precision]
+            drifted = (cancelled > limit * (diagonals(moments.spreads) + ridge))[valid].any()
+            if drifted:
+                centres = np.where(valid[:, None, None], moments.means, 0)
+            if precision == FLOAT32 and not self._survived_float32(moments, ridge, valid):
+                precision = FLOAT64
+            elif not drifted:
+                break
+        return np.where(valid, sums[:, 0], np.nan), moments
+
+    @staticmethod
+    def _survived_float32(moments: Moments, ridge: Array, valid: Array) -> bool:
+        covariances = moments.spreads.copy()
+        diagonals(covariances)[:] += ridge
+        if covariances.shape[1] == moments.counts.shape[1]:
+            covariances = covariances[(moments.counts > 0) & valid[:, None]][None]
+        else:
+            covariances = covariances[valid]
+        return bool(np.all(factorise(covariances)[1] < CANCELLATION[FLOAT32]) and (diagonals(covariances) > 1e-24).all())
+
+    def _masses(self, counts: Array, extras: Array) -> Array:
+        """The total weight that the kernel gave each component's moments."""
+        return counts
+
+    def _moments(self, job: Job, sums: Array) -> tuple[Moments, Array]:
+        """The moments, and the squares that were subtracted to get their variances."""
+        batch, k, d = self.means.shape
+        diagonal, tied = self.factors.ndim == 3 and job.kernel is not MISSING, job.kernel is TIED
+        first_at, second_at = 1 + k, 1 + k + k * d
+        end = second_at + (k * d if diagonal else d * d if tied else k * d * d)
+        counts, extras = sums[:, 1:first_at], sums[:, end:]
+        masses = np.maximum(self._masses(counts, extras), 1e-300)
+        shifts = sums[:, first_at:second_at].reshape(batch, k, d) / masses[..., None]
+        if diagonal:
+            second = sums[:, second_at:end].reshape(batch, k, d)
+        else:
+            second = sums[:, second_at:end].reshape(batch, -1, d * d).take(_mirror(d), axis=2)
+            second = diagonals(second) if self.factors.ndim == 3 else second
+        if tied:
+            moved = ((shifts * counts[..., None]).swapaxes(1, 2) @ shifts)[:, None]
+            return Moments(counts, job.components.centres[:, :1] + shifts, second - moved, extras), diagonals(moved)
+        spreads, cancelled = second / per_component(masses, second) - squares(shifts, second), shifts * shifts
+        if self.factors.shape[1] < k:
+            spreads, cancelled = pooled(spreads, masses), pooled(cancelled, masses)
+        return Moments(counts, job.components.centres + shifts, spreads, extras), cancelled
+
+
+@functools.lru_cache(maxsize=16)
+def _mirror(d: int) -> Array:
+    """Where each entry of a symmetric matrix lies in its flattened lower triangle."""
+    i, j = np.indices((d, d))
+    return np.maximum(i, j) * d + np.minimum(i, j)

@@ -1,0 +1,31 @@
+"""Telling a spike, whose likelihood is an artefact, from a tight component that is a real finding."""
+
+import numpy as np
+from scipy.special import chdtri
+
+from .family import Array, diagonals
+
+THIN = 1e3  # how many times less than its host a spike varies, in some direction
+INSIDE = 1e-9  # a component is isolated if the others put less than this of their mass as far out
+
+
+def find_spikes(weights: Array, means: Array, covariances: Array, factors: Array, ridge: Array, rows: Array) -> Array:
+    """Components that rest on a few rows or on the floor, inside a far wider one. `rows` counts each mixture's data."""
+    spikes, d, matrices = np.zeros(weights.shape, bool), means.shape[2], factors.ndim == 4
+    if factors.shape[1] < weights.shape[1]:
+        return spikes
+    # The number of directions in which the floor is all the variance. Collinear columns add to every component's.
+    floored = ((factors**2).sum(axis=2) * ridge if matrices else factors**2 * ridge).sum(axis=2)
+    few = weights * rows[:, None] < 3 * (d + 1 if matrices else 2)
+    suspects = (weights > 0) & (few | (floored > floored.min(axis=1, keepdims=True) + 0.5))
+    for k in np.flatnonzero(suspects.any(axis=0)):
+        b = np.flatnonzero(suspects[:, k])
+        deviations, own = means[b, k, None] - means[b], factors[b, k, None]
+        if matrices:
+            whitened = (factors[b] @ deviations[..., None])[..., 0]
+            ratios = np.einsum("bkij,bij->bk", covariances[b], (own.swapaxes(2, 3) @ own)[:, 0])
+        else:
+            whitened, ratios = factors[b] * deviations, (diagonals(covariances[b]) * own**2).sum(axis=2)
+        hosts = (weights[b] > 0) & (ratios > THIN + d) & ((whitened**2).sum(axis=2) < chdtri(d, INSIDE))
+        spikes[b, k] = hosts.any(axis=1)
+    return spikes

@@ -1,0 +1,82 @@
+"""Covariance structures: their names, their shapes inside and outside the package, and their parameter counts."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from . import rules
+from .family import Array, diagonals
+
+NAMES = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII"}
+CODES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
+ONE_COLUMN_CODES = ("E", "V")
+_MATRIX_RULES = {
+    "VEE": rules.proportional,
+    "EVE": rules.shared_axes,
+    "VVE": rules.shared_axes,
+    "EEV": rules.own_axes,
+    "VEV": rules.own_axes,
+    "EVV": rules.equal_volumes,
+}
+
+
+class Structure(NamedTuple):
+    """Inside, covariances are variances (k, d), one matrix (1, d, d) or matrices (k, d, d), after a batch axis."""
+
+    name: str  # as the user gave it, which decides the public shape
+    code: str  # volume, shape and orientation
+    k: int
+    d: int
+
+    @staticmethod
+    @functools.lru_cache(maxsize=256)
+    def named(name: str, k: int, d: int) -> "Structure":
+        if name in ONE_COLUMN_CODES and d > 1:
+            raise ValueError(f"covariance_type={name!r} is for one column, but X has {d}.")
+        code = NAMES.get(name, name)
+        return Structure(name, code[0] + "II" if d == 1 else code, k, d)
+
+    @property
+    def diagonal(self) -> bool:
+        return self.code[2] == "I"
+
+    @property
+    def linear(self) -> bool:
+        """Whether sums and multiples of covariances stay in the structure."""
+        return self.code in ("EII", "VII", "EEI", "VVI", "EEE", "VVV")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.k, self.d) if self.diagonal else (1 if self.code == "EEE" else self.k, self.d, self.d)
+
+    @property
+    def public_shape(self) -> tuple[int, ...]:
+        k, d = self.k, self.d
+        return {"tied": (d, d), "diag": (k, d), "spherical": (k,)}.get(self.name, (k, d, d))
+
+    def n_parameters(self) -> int:
+        sizes = 1, self.d - 1, self.d * (self.d - 1) // 2
+        return sum(size * {"I": 0, "E": 1, "V": self.k}[letter] for size, letter in zip(sizes, self.code, strict=True))
+
+    def nearest(self, covariances: Array, weights: Array, previous: Array) -> Array:
+        """The most likely covariances in the structure, given each component's own."""
+        if self.code in ("VVV", "EEE", "VVI") or (self.code, self.d) == ("VII", 1):
+            return covariances
+        return _MATRIX_RULES.get(self.code, rules.along_axes)(self.code, covariances, weights, previous)
+
+    def to_public(self, values: Array) -> Array:
+        """A batch of covariances, precisions or factors, each in the shape that users see."""
+        if self.name in ("diag", "spherical"):
+            return values if self.name == "diag" else values[..., 0]
+        matrices = values[..., None] * np.eye(self.d) if self.diagonal else values
+        return matrices[:, 0] if self.name == "tied" else np.broadcast_to(matrices, (len(values), *self.public_shape))
+
+    def from_public(self, values: Array) -> Array:
+        """The reverse, for one mixture."""
+        if self.name in ("diag", "spherical"):
+            values = values.reshape(self.k, -1)
+        else:
+            values = values.reshape(1, -1, self.d, self.d)
+            values = (diagonals(values) if self.diagonal else values)[0, : self.shape[0]]
+        return values if values.shape == self.shape else np.broadcast_to(values, self.shape)

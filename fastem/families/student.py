@@ -1,0 +1,96 @@
+"""The Student-t mixture (Peel and McLachlan, 2000): a Gaussian whose rows each have a latent gamma precision."""
+
+import numpy as np
+from scipy.special import betaln, digamma, gammaln, zeta
+
+from ..kernels.gaussian import FULL
+from ..kernels.kernel import Kernel
+from ..kernels.student import STUDENT_DIAGONAL, STUDENT_FULL, STUDENT_INDEPENDENT
+from ..sources.source import Rows, Source
+from .family import EMPTY, Array, per_component
+from .floor import Columns
+from .gaussian import Gaussian
+from .normals import Moments, Normals, factorise
+from .structure import Structure
+
+FIRST_DOF, LOWEST_DOF, HIGHEST_DOF = 10.0, 0.5, 1000.0
+
+
+class StudentNormals(Normals):
+    """Student-t components. If `independent`, each is a product of one-dimensional densities."""
+
+    shortcuts = False
+
+    def __init__(
+        self, weights: Array, means: Array, factors: Array, inflation: Array | float, dof: Array, independent: bool = False
+    ) -> None:
+        super().__init__(weights, means, factors, inflation)
+        self.dof, self.independent = dof, independent
+
+    def _finish(self, kernel: Kernel, constant: Array, extras: tuple[Array, ...]) -> tuple[Kernel, Array, tuple[Array, ...]]:
+        d = self.means.shape[2]
+        copies, size = (d, 1) if self.independent else (1, d)
+        normaliser = gammaln(size / 2) - betaln(self.dof / 2, size / 2) - size / 2 * np.log(np.pi * self.dof)
+        kernel = STUDENT_INDEPENDENT if self.independent else STUDENT_FULL if kernel is FULL else STUDENT_DIAGONAL
+        return kernel, np.zeros_like(constant), (constant + copies * normaliser, self.dof)
+
+    def _masses(self, counts: Array, extras: Array) -> Array:
+        return extras[:, : counts.shape[1]]
+
+
+def _dof_gap(dof: Array) -> Array:
+    return np.log(dof / 2) - digamma(dof / 2)
+
+
+class Student(Gaussian):
+    """Weights, locations, scale matrices and degrees of freedom, which are estimated unless `dof` is given.
+
+    Its statistics' extras are the values that log(dof / 2) - digamma(dof / 2) must match.
+    """
+
+    def __init__(self, structure: Structure, columns: Columns, reg_covar: float | None, dof: Array | None) -> None:
+        super().__init__(structure, columns, reg_covar, dof=(structure.k,))
+        self.dof = dof
+        self.given["dof"] = np.full(self.k, FIRST_DOF if dof is None else dof)
+
+    def normals(self, points: Array, sets: Array) -> Normals:
+        weights, means, covariances, dof = self.unpack(points)
+        return StudentNormals(weights, means, *factorise(covariances), dof)
+
+    def e_step(self, source: Source, points: Array, sets: Array) -> tuple[Array, Moments | None]:
+        objective, moments = super().e_step(source, points, sets)
+        if moments is None:
+            return objective, None
+        counts, means, spreads, extras = moments
+        dof, (masses, logarithms) = self.unpack(points)[3], np.split(extras, 2, axis=1)
+        gaps = (masses + logarithms) / counts + _dof_gap(dof + self.d) - np.log1p(self.d / dof) - 1
+        if spreads.shape[1] == self.k:  # a shared matrix was pooled by the masses already
+            spreads = spreads * per_component(np.where(counts > 0, masses / counts, 0), spreads)
+        return objective, Moments(counts, means, spreads, np.where(counts < EMPTY, _dof_gap(dof), gaps))
+
+    def m_step(self, statistics: Moments, points: Array, sets: Array) -> Array:
+        *old, dof = self.unpack(points)
+        if self.dof is None:
+            gaps = np.clip(statistics.extras, *_dof_gap(np.array([HIGHEST_DOF, LOWEST_DOF])))
+            dof = 1 / gaps + 1 / 3
+            for _ in range(4):  # Newton's method, in 1 / dof
+                dof = dof / (1 + (_dof_gap(dof) - gaps) / (1 - dof / 2 * zeta(2, dof / 2)))
+        return self.pack(*self.maximise(statistics, *old, sets=sets), dof)
+
+    def from_labels(self, rows: Rows, labels: Array, sets: Array) -> Array:
+        return self.pack(super().from_labels(rows, labels, sets), np.tile(self.given["dof"], (len(sets), 1)))
+
+    def constrain(self, proposals: Array, plain: Array, sets: Array) -> Array:
+        if self.dof is None:
+            dof = self.unpack(proposals)[3]
+            dof[:] = np.clip(dof, LOWEST_DOF, HIGHEST_DOF)
+        return super().constrain(proposals, plain, sets)
+
+    def scales(self, points: Array) -> Array:
+        weights, _, _, dof = self.unpack(points)
+        return self.pack(super().scales(points), np.sqrt(weights) / (dof * (1 + dof / 2)))
+
+    def blend(self, points: Array, statistics: Moments, step: float, sets: Array) -> Moments:
+        blended = super().blend(points, statistics, step, sets)
+        old, share = _dof_gap(self.unpack(points)[3]), step * statistics.counts / np.maximum(blended.counts, EMPTY)
+        return blended._replace(extras=old + share * (statistics.extras - old))

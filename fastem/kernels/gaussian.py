@@ -1,0 +1,218 @@
+"""Gaussian log densities and moments.
+
+The sums are first moments (k, d), then second moments: (k, d) for diagonal covariances, (k, d, d) for
+full ones and (d, d) for a tied one. Only the lower triangle of a matrix is filled. Moments are taken
+about `centres`, so a large offset cancels nothing.
+"""
+
+from .jit import inlined, inner
+from .kernel import CONSTANT, EXTRA, Components, Kernel, Tile, register
+from .lanes import Block, across, add_squares, lower_half, minimum, width, zeros
+from .memory import along, down, load, store, triangle_times
+from .products import add_products
+from .reductions import add_totals
+from .tiles import SQUARE, TALL, WIDE, Array
+
+FAR = 1e300  # squared distances stop here, so that any query has a finite density
+
+
+@inlined
+def _whiten(x: Array, t: int, means: Array, k: int, factor: Array, a: int, rows: int, strip: Array) -> Block:
+    """Rows a to a + rows of factor @ (x - mean). `strip` keeps the deviations for the rows below."""
+    z = load(x, a, t, WIDE, rows) - along(means, k, a, rows)
+    store(strip, a, 0, z)
+    y = triangle_times(factor, a, z)
+    for b in range(a):
+        y += down(factor, a, b, rows) * load(strip, b, 0, WIDE)
+    return y
+
+
+@inner
+def full_component(p: Components, k: int, x: Array, size: int, strip: Array, joint: Array) -> None:
+    means, factor, constant, d = p.means, p.factors[k], p.terms[CONSTANT, k], len(x)
+    for t in range(0, size, width(x, WIDE)):
+        distance = zeros(x, WIDE)
+        for a in range(d % TALL):
+            distance = add_squares(distance, _whiten(x, t, means, k, factor, a, 1, strip))
+        for a in range(d % TALL, d, TALL):
+            distance = add_squares(distance, _whiten(x, t, means, k, factor, a, TALL, strip))
+        store(joint, k, t, constant - 0.5 * minimum(distance, FAR))
+
+
+@inner
+def full_log_joint(p: Components, tile: Tile) -> None:
+    for k in range(len(tile.joint)):
+        full_component(p, k, tile.x, tile.size, tile.strip, tile.joint)
+
+
+@inlined
+def _centre(
+    x: Array, size: int, r: Array, k: int, centres: Array, a: int, rows: int, registers: int,
+    z: Array, rz: Array, sums: Array, first_at: int, second_at: int,
+) -> None:  # fmt: skip
+    """Fill rows a to a + rows of z = x - centre and rz = r * z, adding their moments among themselves."""
+    centre = along(centres, k, a, rows)
+    first, second = zeros(x, registers, rows), zeros(x, registers, rows, rows)
+    for t in range(0, size, width(x, registers)):
+        deviation = load(x, a, t, registers, rows) - centre
+        weighted = load(r, k, t, registers) * deviation
+        store(z, a, t, deviation)
+        store(rz, 0, t, weighted)
+        first += weighted
+        second += weighted * across(deviation)
+    add_totals(sums, first_at + a, 0, across(first))
+    add_totals(sums, second_at + a * len(x) + a, len(x), lower_half(second))
+
+
+@inner
+def add_scatter(
+    x: Array, size: int, r: Array, k: int, centres: Array, spare: Array, sums: Array, first_at: int, second_at: int
+) -> None:
+    """Add the first and second moments of x about centres[k], weighted by r[k]."""
+    d = len(x)
+    z, rz, a = spare[:d], spare[d:], d - d
+    while a < d:
+        rows = SQUARE if a + SQUARE <= d else 1
+        if rows == SQUARE:
+            _centre(x, size, r, k, centres, a, SQUARE, 1, z, rz, sums, first_at, second_at)
+        else:
+            _centre(x, size, r, k, centres, a, 1, WIDE, z, rz, sums, first_at, second_at)
+        if a:
+            add_products(rz, d - d, rows, z, a, size, sums, second_at + a * d)
+        a += rows
+
+
+@inner
+def full_accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
+    count, d = p.means.shape
+    for k in range(first, last):
+        add_scatter(tile.x, tile.size, tile.joint, k, p.centres, tile.spare, sums, k * d, (count + k * d) * d)
+
+
+@inlined
+def _diagonal_block(p: Components, scales: Array, x: Array, t: int, k: int, rows: int, joint: Array) -> None:
+    distance = zeros(x, WIDE, rows)
+    for a in range(len(x)):
+        y = (load(x, a, t, WIDE) - down(p.means, k, a, rows)) * down(scales, k, a, rows)
+        distance += y * y
+    store(joint, k, t, along(p.terms, CONSTANT, k, rows) - 0.5 * minimum(distance, FAR))
+
+
+@inner
+def diagonal_log_joint(p: Components, tile: Tile) -> None:
+    count, scales = len(tile.joint), p.factors[0]
+    for t in range(0, tile.size, width(tile.x, WIDE)):
+        for k in range(0, count - 1, 2):
+            _diagonal_block(p, scales, tile.x, t, k, 2, tile.joint)
+        if count % 2:
+            _diagonal_block(p, scales, tile.x, t, count - 1, 1, tile.joint)
+
+
+@inlined
+def _diagonal_moments(centres: Array, tile: Tile, k: int, a: int, rows: int, registers: int, sums: Array) -> None:
+    centre = along(centres, k, a, rows)
+    first, second = zeros(tile.x, registers, rows), zeros(tile.x, registers, rows)
+    for t in range(0, tile.size, width(tile.x, registers)):
+        deviation = load(tile.x, a, t, registers, rows) - centre
+        weighted = load(tile.joint, k, t, registers) * deviation
+        first += weighted
+        second += weighted * deviation
+    count, d = centres.shape
+    add_totals(sums, k * d + a, 0, across(first))
+    add_totals(sums, (count + k) * d + a, 0, across(second))
+
+
+@inner
+def diagonal_accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
+    d = len(tile.x)
+    for a in range(d % TALL):
+        for k in range(first, last):
+            _diagonal_moments(p.centres, tile, k, a, 1, WIDE, sums)
+    for a in range(d % TALL, d, TALL):
+        for k in range(first, last):
+            _diagonal_moments(p.centres, tile, k, a, TALL, 1, sums)
+
+
+@inlined
+def _spherical_block(means: Array, terms: Array, x: Array, t: int, k: int, rows: int, joint: Array) -> None:
+    distance = zeros(x, WIDE, rows)
+    for a in range(len(x)):
+        z = load(x, a, t, WIDE) - down(means, k, a, rows)
+        distance += z * z
+    precision = along(terms, EXTRA, k, rows)
+    store(joint, k, t, along(terms, CONSTANT, k, rows) - 0.5 * minimum(precision * distance, FAR))
+
+
+@inner
+def spherical_components(means: Array, terms: Array, x: Array, size: int, joint: Array) -> None:
+    blocked = len(joint) - len(joint) % SQUARE
+    for t in range(0, size, width(x, WIDE)):
+        for k in range(0, blocked, SQUARE):
+            _spherical_block(means, terms, x, t, k, SQUARE, joint)
+        for k in range(blocked, len(joint)):
+            _spherical_block(means, terms, x, t, k, 1, joint)
+
+
+@inner
+def spherical_log_joint(p: Components, tile: Tile) -> None:
+    spherical_components(p.means, p.terms, tile.x, tile.size, tile.joint)
+
+
+@inner
+def tied_log_joint(p: Components, tile: Tile) -> None:
+    """Whiten each row once, about the one centre. Against whitened means, the rest is spherical."""
+    x, y, factor, d = tile.x, tile.spare, p.factors[0], len(tile.x)
+    for t in range(0, tile.size, width(x, WIDE)):
+        for a in range(d % TALL):
+            store(y, a, t, _whiten(x, t, p.centres, 0, factor, a, 1, tile.strip))
+        for a in range(d % TALL, d, TALL):
+            store(y, a, t, _whiten(x, t, p.centres, 0, factor, a, TALL, tile.strip))
+        for a in range(d):
+            store(x, a, t, load(tile.strip, a, 0, WIDE))
+    spherical_components(p.means, p.terms, y[:d], tile.size, tile.joint)
+
+
+@inner
+def add_first_moments(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
+    add_products(tile.joint, first, last, tile.x, len(tile.x), tile.size, sums, first - first)
+
+
+@inner
+def tied_scatter(p: Components, tile: Tile, weight: Array, sums: Array) -> None:
+    """The scatter of all rows, which the E-step has centred. Their first moments go, unused, to the end."""
+    count, d = p.means.shape
+    add_scatter(tile.x, tile.size, weight, d - d, p.centres[1:], tile.spare, sums, (count + d) * d, count * d)
+
+
+FULL = register(
+    Kernel(
+        "full",
+        full_log_joint,
+        full_accumulate,
+        moments=lambda k, d: k * d * (1 + d),
+        spare_rows=lambda k, d: d + SQUARE,
+        work=lambda d: d * (d + 3) / 2,
+    )
+)
+DIAGONAL = register(
+    Kernel(
+        "diagonal",
+        diagonal_log_joint,
+        diagonal_accumulate,
+        moments=lambda k, d: 2 * k * d,
+        spare_rows=lambda k, d: 0,
+        work=lambda d: 2 * d,
+    )
+)
+SPHERICAL = register(DIAGONAL._replace(name="spherical", log_joint=spherical_log_joint))
+TIED = register(
+    Kernel(
+        "tied",
+        tied_log_joint,
+        add_first_moments,
+        moments=lambda k, d: (k + d + 1) * d,
+        spare_rows=FULL.spare_rows,
+        work=lambda d: d,
+        accumulate_shared=tied_scatter,
+    )
+)

@@ -1,0 +1,94 @@
+"""All Numba policy: compiler options, the disk cache, and how primitives are registered."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from llvmlite import binding
+from numba import config, njit, types
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+Function = Callable[..., Any]
+COMPILING: bool = not config.DISABLE_JIT
+
+_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+if not COMPILING:
+    REGISTER_BITS = 2048  # NumPy slices stand in for registers, and long ones cost less
+else:
+    REGISTER_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx" in _FEATURES else 128
+REGISTER_COUNT = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
+
+# Kernels never allocate, so they can do without reference counts.
+_OPTIONS: dict[str, Any] = dict(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, no_rewrites=True)
+
+# Numba's cache watches only the file of the outermost function, so each name carries a digest of them all.
+_STAMP = hashlib.sha256(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py")))).hexdigest()[:12]
+
+
+def inner(function: Function) -> Function:
+    """Compile for other kernels to call. Calling the result from Python would crash."""
+    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """Like `inner`, for a helper whose blocks must stay in its caller's registers."""
+    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def bind(function: Function, label: str, **hooks: Function) -> Function:
+    """A copy of `function` in which the global names in `hooks` mean the given functions.
+
+    Closures would say the same, but they miss the disk cache, and their copies can share a symbol.
+    """
+    copy = FunctionType(function.__code__, {**function.__globals__, **hooks})
+    copy.__qualname__ = f"{function.__name__}_{label}"
+    return copy
+
+
+def hook(*arguments: Any) -> Any:
+    """Holds the place of a global name that `bind` fills."""
+    raise NotImplementedError
+
+
+def entry(function: Function, signature: Any, label: str = "", parallel: bool = False, **hooks: Function) -> Function:
+    """Compile `function` now, or load it from the cache, for Python to call."""
+    copy = bind(function, f"{label}_{REGISTER_BITS}_{_STAMP}", **hooks)
+    options = dict(parallel=True) if parallel else _OPTIONS
+    try:
+        return njit(signature, cache=True, nogil=True, **options)(copy)
+    except (RuntimeError, OSError):  # there is nowhere to keep a cache
+        return njit(signature, nogil=True, **options)(copy)
+
+
+def readonly(dtype: Any, dimensions: int) -> Any:
+    """The one array type that accepts every order, stride and flag without a copy."""
+    return types.Array(dtype, dimensions, "A", readonly=True)
+
+
+def lowers(function: Function, *patterns: tuple[Any, ...]) -> Callable[[Function], None]:
+    """Give a Python function a machine-code form. Its own body still runs when the JIT is off.
+
+    The decorated definition takes Numba types. It returns None if it does not apply, or else the
+    result's type and `emit(context, builder, *values)`.
+    """
+
+    def register(define: Function) -> None:
+        class Template(AbstractTemplate):
+            key, prefer_literal = function, True
+
+            def generic(self, arguments: Any, keywords: Any) -> Any:
+                found = define(*arguments)
+                return found and found[0](*arguments)
+
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            result = define(*signature.args)[1](context, builder, *values)
+            return context.get_dummy_value() if result is None else result
+
+        infer_global(function)(Template)
+        for pattern in patterns or [(types.VarArg(types.Any),)]:
+            lower_builtin(function, *pattern)(lower)
+
+    return register

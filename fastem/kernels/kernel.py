@@ -1,0 +1,82 @@
+"""What a family hands to the sweep: its kernel code, and the numbers for one pass."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .jit import Function, inlined
+from .tiles import Array, fill
+
+CONSTANT, CUTOFF, EXTRA = range(3)  # the rows of `terms`
+
+
+class Components(NamedTuple):
+    """One mixture's numbers. Outside the sweep each array has a leading batch axis."""
+
+    means: Array  # (k, d)
+    factors: Array  # (k, rows, d): whatever whitens a deviation from the mean
+    terms: Array  # (rows, k): the log weight and normaliser; the responsibility that rounding loses; any extras
+    centres: Array  # (k, d): where to take moments about
+
+
+class Tile(NamedTuple):
+    """A worker's buffers, and the rows that they hold."""
+
+    x: Array  # (d, rows)
+    joint: Array  # (k, rows): log joint densities, and later weighted responsibilities
+    spare: Array  # (Kernel.spare_rows, rows)
+    strip: Array  # (d, one wide vector): small enough to stay in the nearest cache
+    integers: Array
+    numbers: Array  # (Kernel.spare_numbers,)
+    size: int  # the rows held, padded to whole vectors
+    sparse: Any  # the rows themselves, if they are too sparse for `x`
+
+
+@inlined
+def read_dense(x: Array, data: Array, index: int, start: int, count: int, size: int) -> int:
+    fill(x, data[index], start, count, size)
+    return count
+
+
+@inlined
+def nothing(components: Components, tile: Tile, weight: Array, sums: Array) -> None:
+    return
+
+
+class Kernel(NamedTuple):
+    """A family's hooks into the sweep, and their sizes as functions of (k, d)."""
+
+    name: str
+    log_joint: Function  # (components, tile): fills tile.joint
+    accumulate: Function  # (components, tile, first, last, sums): the moments of components first to last
+    moments: Callable[[int, int], int]  # how many sums `accumulate` keeps
+    spare_rows: Callable[[int, int], int]
+    work: Callable[[int], float]  # the multiply-adds of either step, for one row and component
+    gathers: bool = True  # whether `accumulate` may be given only the rows that count
+    accumulate_shared: Function = nothing  # (components, tile, weight, sums): moments that belong to no component
+    spare_numbers: Callable[[int, int], int] = lambda k, d: 0
+    read: Function = read_dense  # (x, data, data set, start, count, size): fills x, and returns Tile.sparse
+
+    def __reduce__(self) -> tuple[Function, tuple[str]]:
+        return _registered, (self.name,)
+
+
+KERNELS: dict[str, Kernel] = {}
+
+
+def register(kernel: Kernel) -> Kernel:
+    """List a kernel by name, which is how it travels to another process."""
+    return KERNELS.setdefault(kernel.name, kernel)
+
+
+def _registered(name: str) -> Kernel:
+    return KERNELS[name]
+
+
+def terms(constant: Array, weights: Array, dtype: np.dtype, *extras: Array) -> Array:
+    """The `terms` of a batch. All that falls below a component's cutoff adds up to one rounding of its count."""
+    table = np.empty((len(constant), EXTRA + len(extras), constant.shape[1]), dtype)
+    for row, values in enumerate((constant, weights * (2.0**-53 if table.itemsize == 8 else 2.0**-24), *extras)):
+        table[:, row] = values
+    return table

@@ -1,0 +1,139 @@
+"""k-means for a batch of starts: greedy k-means++ seeds, then the spherical E-step with a hard assignment."""
+
+import functools
+
+import numpy as np
+from numba import types
+
+from .gaussian import spherical_components
+from .jit import REGISTER_BITS, Function, entry, inner
+from .kernel import EXTRA
+from .lanes import maximum, width, zeros
+from .launch import aligned
+from .memory import claim, load, store
+from .reductions import total
+from .threads import run_in_threads, thread_count
+from .tiles import WIDE, Array, argmax
+
+SETTLED = 1e-3  # Lloyd's steps end when no more than this share of the rows moves
+
+
+@inner
+def _seed(
+    tiles: Array, weights: Array, draws: Array, terms: Array, centres: Array, joint: Array, nearness: Array,
+    candidates: Array, picks: Array, seeds: Array,
+) -> None:  # fmt: skip
+    """Arthur and Vassilvitskii's seeding. Nearness is minus half a squared distance, as the E-step leaves it."""
+    d, size = tiles.shape[1], tiles.shape[2]
+    rows, trials = len(tiles) * size, len(candidates)
+    nearest, cumulative = nearness[trials], nearness[trials + 1]
+    for k in range(len(centres)):
+        mass = 0.0
+        for t in range(rows):
+            if k == 0:
+                nearest[t] = -np.inf
+            mass += weights[0, t] * (1.0 if k == 0 else -nearest[t])
+            cumulative[t] = mass
+        tried = trials if k else 1
+        for c in range(tried):
+            low, high = 0, rows - 1
+            while low < high:
+                middle = (low + high) // 2
+                if cumulative[middle] > draws[k, c] * mass:
+                    high = middle
+                else:
+                    low = middle + 1
+            picks[c] = low if mass > 0 else seeds[0]
+            for a in range(d):
+                candidates[c, a] = tiles[picks[c] // size, a, picks[c] % size]
+        for i in range(len(tiles)):
+            spherical_components(candidates, terms, tiles[i], size, joint[:tried])
+            for c in range(tried):
+                for t in range(0, size, width(joint, WIDE)):
+                    so_far = load(nearness, trials, i * size + t, WIDE)
+                    store(nearness, c, i * size + t, maximum(load(joint, c, t, WIDE), so_far))
+        best, highest = 0, -np.inf
+        for c in range(tried):
+            score = zeros(joint, WIDE)
+            for t in range(0, rows, width(joint, WIDE)):
+                score += load(weights, 0, t, WIDE) * load(nearness, c, t, WIDE)
+            if total(score) > highest:
+                best, highest = c, total(score)
+        for t in range(0, rows, width(joint, WIDE)):
+            store(nearness, trials, t, load(nearness, best, t, WIDE))
+        seeds[k] = picks[best]
+        for a in range(d):
+            centres[k, a] = candidates[best, a]
+
+
+@inner
+def _lloyd(
+    tiles: Array, weights: Array, steps: int, terms: Array, centres: Array, joint: Array, sums: Array, labels: Array
+) -> None:
+    d, size, count = tiles.shape[1], tiles.shape[2], len(centres)
+    for _ in range(steps + 1):
+        for k in range(count):
+            for a in range(d + 1):
+                sums[k, a] = 0.0
+        moved = 0
+        for i in range(len(tiles)):
+            spherical_components(centres, terms, tiles[i], size, joint[:count])
+            argmax(joint[:count], size, joint[count:], joint[count + 1 :])
+            for t in range(size):
+                k, weight = int(joint[count, t]), weights[0, i * size + t]
+                moved += k != labels[i * size + t]
+                labels[i * size + t] = k
+                sums[k, d] += weight
+                for a in range(d):
+                    sums[k, a] += weight * (tiles[i, a, t] - centres[k, a])
+        if moved <= SETTLED * len(labels):
+            break
+        for k in range(count):
+            if sums[k, d] > 0:
+                for a in range(d):
+                    centres[k, a] += sums[k, a] / sums[k, d]
+
+
+def _kmeans(
+    worker: int, counter: Array, tiles: Array, weights: Array, jobs: Array, draws: Array, terms: Array,
+    centres: Array, joint: Array, nearness: Array, sums: Array, picks: Array, labels: Array, seeds: Array,
+) -> None:  # fmt: skip
+    while True:
+        j = claim(counter)
+        if j >= len(jobs):
+            break
+        view, k, trials, steps = jobs[j, 0], jobs[j, 1], jobs[j, 2], jobs[j, 3]
+        x, w, means, candidates = tiles[view], weights[view:], centres[worker, :k], centres[worker, k : k + trials]
+        _seed(x, w, draws[j], terms, means, joint[worker], nearness[worker], candidates, picks[worker], seeds[j])
+        _lloyd(x, w, steps, terms, means, joint[worker], sums[worker], labels[j])
+
+
+@functools.cache
+def _compiled() -> Function:
+    real, whole = types.float64, types.int64
+    inputs = real[:, :, :, ::1], real[:, ::1], whole[:, ::1], real[:, :, ::1], real[:, ::1]
+    return entry(_kmeans, types.none(types.intp, whole[::1], *inputs, *[real[:, :, ::1]] * 4, *[whole[:, ::1]] * 3))
+
+
+def kmeans(views: Array, weights: Array, jobs: Array, draws: Array, n_jobs: int | None) -> tuple[Array, Array]:
+    """The labels (jobs, rows), and the rows (jobs, k) that seeded them.
+
+    `views` is (views, rows, features), with `weights` (views, rows). Each job is a view, a number of
+    clusters, the candidates to try for each seed, and the most Lloyd steps. `draws` (jobs, k, candidates)
+    are uniform random numbers.
+    """
+    (count, n, d), (_, k, trials), real = views.shape, draws.shape, np.dtype(float)
+    vector = WIDE * REGISTER_BITS // 64
+    tiles = -(-n // 256)
+    size = -(-n // (tiles * vector)) * vector
+    x, w = np.zeros((count, tiles * size, d)), np.zeros((count, tiles * size))
+    x[:, :n], w[:, :n] = views, weights
+    x = np.ascontiguousarray(x.reshape(count, tiles, size, d).swapaxes(2, 3))
+    terms = np.zeros((EXTRA + 1, k + trials))
+    terms[EXTRA] = 1
+    workers = min(len(jobs), thread_count(n_jobs)) if len(jobs) * n * k * (d + 8) > 2**21 else 1
+    shapes = (k + trials, d), (k + trials + 2, size), (trials + 2, tiles * size), (k, d + 1)
+    scratch = *(aligned((workers, *shape), real) for shape in shapes), np.empty((workers, trials + 8), np.int64)
+    labels, seeds = np.full((len(jobs), tiles * size), -1), np.zeros((len(jobs), k), np.int64)
+    run_in_threads(_compiled(), workers, (np.zeros(1, np.int64), x, w, jobs, draws, terms, *scratch, labels, seeds))
+    return labels[:, :n], seeds

@@ -1,0 +1,152 @@
+"""Gaussian kernels for rows with NaN cells (Ghahramani and Jordan, 1994).
+
+Each component completes the tile with its conditional means, and the full kernels run on the result.
+With P the precision and m the missing columns, the conditional covariance is C = inv(P[m, m]). It corrects
+the normaliser and adds to the scatter. Neighbouring rows with the same pattern share it, and share vectors.
+factors[k] is the whitening factor stacked on P.
+"""
+
+import math
+
+from .gaussian import FULL, add_scatter, full_component
+from .jit import inner
+from .kernel import Components, Tile, register
+from .lanes import where, width, zeros
+from .memory import load, store
+from .reductions import total
+from .tiles import SQUARE, WIDE, Array
+
+_LOG_2PI = math.log(2 * math.pi)
+
+
+@inner
+def _has_gaps(x: Array, size: int) -> bool:
+    gaps = zeros(x, WIDE)
+    for a in range(len(x)):
+        for t in range(0, size, width(x, WIDE)):
+            value = load(x, a, t, WIDE)
+            gaps = where(value == value, gaps, 1.0)
+    return total(gaps) > 0
+
+
+@inner
+def _pattern(x: Array, start: int, size: int, columns: Array) -> tuple[int, int]:
+    """List row `start`'s missing columns, then its others. Returns their number, and where the pattern ends."""
+    missing, last = 0, len(x)
+    for a in range(len(x)):
+        if math.isnan(x[a, start]):
+            columns[missing] = a
+            missing += 1
+        else:
+            last -= 1
+            columns[last] = a
+    for t in range(start + 1, size):
+        for a in range(len(x)):
+            if math.isnan(x[a, t]) != math.isnan(x[a, start]):
+                return missing, t
+    return missing, size
+
+
+@inner
+def _conditional_covariance(precision: Array, columns: Array, m: int, c: Array) -> float:
+    """Fill c, (m, m), by Gauss-Jordan elimination. Returns its log determinant."""
+    for i in range(m):
+        for j in range(m):
+            c[i * m + j] = precision[columns[i], columns[j]]
+    log_determinant, product = 0.0, 1.0
+    for p in range(m):
+        row = c[p * m :]
+        inverse = 1.0 / row[p]
+        if not (1e-100 < product < 1e100 and 1e-100 < inverse < 1e100):
+            log_determinant, product = log_determinant + math.log(product), 1.0
+        product *= inverse
+        row[p] = 1.0
+        for j in range(m):
+            row[j] *= inverse
+        for i in range(m):
+            if i != p:
+                other = c[i * m :]
+                factor, other[p] = other[p], 0.0
+                for j in range(m):
+                    other[j] -= factor * row[j]
+    return log_determinant + math.log(product)
+
+
+@inner
+def _completed(tile: Tile, k: int) -> Array:
+    """Component k's copy of the tile, with one more row for the correction to its log density."""
+    d = len(tile.x)
+    return tile.spare[d + SQUARE + k * (d + 1) :][: d + 1]
+
+
+@inner
+def _complete(p: Components, tile: Tile) -> None:
+    x, columns, c, d = tile.x, tile.integers, tile.numbers, len(tile.x)
+    start = d - d
+    while start < tile.size:
+        m, stop = _pattern(x, start, tile.size, columns)
+        for k in range(len(tile.joint)):
+            precision, mean, out = p.factors[k, d:], p.means[k], _completed(tile, k)
+            correction = 0.5 * (m * _LOG_2PI + _conditional_covariance(precision, columns, m, c)) if m else 0.0
+            for t in range(start, stop, width(x, 1)):  # later patterns overwrite what spills into their rows
+                store(out, d, t, zeros(x, 1) + correction)
+                for i in range(m):
+                    pull = zeros(x, 1)
+                    for a in columns[m:d]:
+                        pull += (load(x, a, t, 1) - mean[a]) * precision[columns[i], a]
+                    store(tile.strip, i, 0, pull)
+                for i in range(m):
+                    value = zeros(x, 1)
+                    for j in range(m):
+                        value += load(tile.strip, j, 0, 1) * c[i * m + j]
+                    store(out, columns[i], t, mean[columns[i]] - value)
+        start = stop
+
+
+@inner
+def log_joint(p: Components, tile: Tile) -> None:
+    x, joint, d, gaps = tile.x, tile.joint, len(tile.x), _has_gaps(tile.x, tile.size)
+    if gaps:
+        _complete(p, tile)
+    for k in range(len(joint)):
+        out = _completed(tile, k)
+        for a in range(d if gaps else 0):
+            for t in range(0, tile.size, width(x, WIDE)):
+                value = load(x, a, t, WIDE)
+                store(out, a, t, where(value == value, value, load(out, a, t, WIDE)))
+        full_component(p, k, out[:d] if gaps else x, tile.size, tile.strip, joint)
+        for t in range(0, tile.size if gaps else 0, width(x, WIDE)):
+            store(joint, k, t, load(joint, k, t, WIDE) + load(out, d, t, WIDE))
+
+
+@inner
+def accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
+    (count, d), columns, c, gaps = p.means.shape, tile.integers, tile.numbers, _has_gaps(tile.x, tile.size)
+    for k in range(first, last):
+        x = _completed(tile, k)[:d] if gaps else tile.x
+        add_scatter(x, tile.size, tile.joint, k, p.centres, tile.spare, sums, k * d, (count + k * d) * d)
+    start = d - d
+    while gaps and start < tile.size:
+        m, stop = _pattern(tile.x, start, tile.size, columns)
+        for k in range(first, last if m else first):
+            share = 0.0
+            for t in range(start, stop):
+                share += tile.joint[k, t]
+            if share > 0:
+                _conditional_covariance(p.factors[k, d:], columns, m, c)
+                for i in range(m):
+                    for j in range(i + 1):
+                        sums[(count + k * d + columns[i]) * d + columns[j]] += share * c[i * m + j]
+        start = stop
+
+
+MISSING = register(
+    FULL._replace(
+        name="missing",
+        log_joint=log_joint,
+        accumulate=accumulate,
+        spare_rows=lambda k, d: d + SQUARE + k * (d + 1),
+        spare_numbers=lambda k, d: d * d,
+        gathers=False,
+    )
+)

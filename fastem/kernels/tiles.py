@@ -1,0 +1,119 @@
+"""What every family does to a tile: a (features, rows) buffer, whose rows lie along the lanes."""
+
+import numpy as np
+
+from .elementary import exp, log
+from .jit import REGISTER_COUNT, inner
+from .lanes import maximum, where, width, zeros
+from .memory import gather, load, read_column, store
+from .reductions import lane_bits, total
+
+Array = np.ndarray
+
+# Register blocking: an E-step holds TALL x WIDE sums and an M-step SQUARE x SQUARE, beside their operands.
+TALL, WIDE, SQUARE = (4, 3, 3) if REGISTER_COUNT == 16 else (4, 4, 4)
+
+
+@inner
+def fill(tile: Array, data: Array, start: int, count: int, size: int) -> None:
+    """Transpose `count` rows of data into the tile. Repeats of the last row pad it to `size`."""
+    step = width(tile, 1)
+    whole = count - count % step
+    if data.strides[0] == data.itemsize:
+        for a in range(data.shape[1]):
+            for t in range(0, whole, step):
+                store(tile, a, t, read_column(data, start + t, a, tile, True))
+    else:
+        for t in range(0, whole, step):
+            for a in range(data.shape[1]):
+                store(tile, a, t, read_column(data, start + t, a, tile, False))
+    for t in range(whole, size):
+        row = start + min(t, count - 1)
+        for a in range(data.shape[1]):
+            tile[a, t] = data[row, a]
+
+
+@inner
+def exponentiate(joint: Array, size: int, floor: float, weight: Array, scale: Array, score: Array) -> float:
+    """Exponentiate log joint densities, so that joint * scale is weight * responsibility.
+
+    Leaves each row's log-likelihood in `score`, and returns their weighted sum.
+    """
+    likelihood = zeros(joint, WIDE)
+    for t in range(0, size, width(joint, WIDE)):
+        top = load(joint, 0, t, WIDE)
+        for k in range(1, len(joint)):
+            top = maximum(top, load(joint, k, t, WIDE))
+        store(score, 0, t, top)
+        store(scale, 0, t, zeros(joint, WIDE))
+    # Separate short loops keep many independent chains in flight, however few the components.
+    for k in range(len(joint)):
+        for t in range(0, size, width(joint, WIDE)):
+            density = exp(load(joint, k, t, WIDE) - load(score, 0, t, WIDE), floor)
+            store(joint, k, t, density)
+            store(scale, 0, t, load(scale, 0, t, WIDE) + density)
+    for t in range(0, size, width(joint, WIDE)):
+        mass, w = load(scale, 0, t, WIDE), load(weight, 0, t, WIDE)
+        row_likelihood = load(score, 0, t, WIDE) + log(mass)
+        store(score, 0, t, row_likelihood)
+        store(scale, 0, t, w / mass)
+        likelihood += w * row_likelihood
+    return total(likelihood)
+
+
+@inner
+def weigh(joint: Array, size: int, scale: Array, counts: Array) -> None:
+    """Finish the responsibilities, and add each component's to its count."""
+    for k in range(len(joint)):
+        count = zeros(joint, WIDE)
+        for t in range(0, size, width(joint, WIDE)):
+            responsibility = load(joint, k, t, WIDE) * load(scale, 0, t, WIDE)
+            store(joint, k, t, responsibility)
+            count += responsibility
+        counts[k] += total(count)
+
+
+@inner
+def argmax(joint: Array, size: int, best: Array, top: Array) -> None:
+    """The first largest entry of each column: its index, as a float, and its value."""
+    for t in range(0, size, width(joint, WIDE)):
+        largest, index = load(joint, 0, t, WIDE), zeros(joint, WIDE)
+        for k in range(1, len(joint)):
+            value = load(joint, k, t, WIDE)
+            index = where(value > largest, k, index)
+            largest = maximum(value, largest)
+        store(best, 0, t, index)
+        store(top, 0, t, largest)
+
+
+@inner
+def count_above(responsibility: Array, size: int, cutoffs: Array) -> float:
+    """How many responsibilities are above their component's cutoff."""
+    count = zeros(responsibility, WIDE)
+    for k in range(len(responsibility)):
+        cutoff = cutoffs[k]
+        for t in range(0, size, width(responsibility, WIDE)):
+            count = where(load(responsibility, k, t, WIDE) > cutoff, count + 1.0, count)
+    return total(count)
+
+
+@inner
+def compact(tile: Array, responsibility: Array, k: int, size: int, cutoff: float, picks: Array, out: Array) -> int:
+    """Copy the rows above component k's cutoff to `out`, closing up its responsibilities. Returns the new size."""
+    step, kept = width(tile, 1), 0
+    for t in range(0, size, step):
+        bits = lane_bits(load(responsibility, k, t, 1) > cutoff)
+        for lane in range(step):
+            picks[kept] = t + lane
+            kept += (bits >> lane) & 1
+    size = kept + -kept % width(tile, WIDE)
+    for t in range(kept, size):
+        picks[t] = picks[0]
+    for t in range(0, size, step):
+        store(responsibility, k, t, gather(responsibility, k, picks, t))
+    for t in range(kept, size):
+        responsibility[k, t] = 0
+    for a in range(len(tile)):
+        for t in range(0, size, step):
+            store(out, a, t, gather(tile, a, picks, t))
+    return size

@@ -1,0 +1,1 @@
+"""Where rows come from. Each source maps a pass over its blocks and adds up the statistics."""

@@ -1,0 +1,137 @@
+"""The interface of a source, and the simplest one: rows in memory."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..kernels import launch, sweep
+from ..kernels.launch import Job
+
+Array = np.ndarray
+T = TypeVar("T")
+
+
+class Summary(NamedTuple):
+    """What one look at every row tells."""
+
+    n_rows: int
+    n_features: int
+    dtype: np.dtype
+    totals: Array  # (sets,): the sum of the weights
+    counted: Array  # (sets,): the rows of positive weight
+    magnitude: float  # no value is further from 0
+    has_gaps: bool = False
+    sparse: bool = False
+
+
+class Source(ABC):
+    """One data set in any number of blocks, or many small sets in one block."""
+
+    summary: Summary
+    n_jobs: int | None = None
+
+    @abstractmethod
+    def map(self, function: Callable[["Rows"], T]) -> Iterable[T]:
+        """The function's result for each block that has any weight, in order."""
+
+    @abstractmethod
+    def transformed(self, function: Callable[[Any], Any]) -> "Source":
+        """A source of function(rows), for a function that treats each row alone."""
+
+    def average(self, function: Callable[["Rows"], Array]) -> Array:
+        """The mean over all rows, given the mean over a block's."""
+        return sum(self.map(partial(_share, function, self.summary.totals[0])))  # type: ignore[return-value]
+
+    def sweep(self, job: Job, want: int = sweep.STATISTICS) -> Array:
+        """The sweep's sums for each mixture, divided by the total weight."""
+        return self.average(partial(Rows.sweep, job=job, want=want))
+
+
+def _share(function: Callable[["Rows"], Array], total: float, rows: "Rows") -> Array:
+    return function(rows) * (rows.summary.totals[0] / total)
+
+
+class Rows(Source):
+    """Checked data in memory: an array (sets, rows, features), or one CSR matrix.
+
+    `weights` (sets, rows) are scaled to average 1 where positive, so float32 can hold them.
+    `known` is (1, rows), or (mixtures, rows) for one batch: each row's component, or -1.
+    """
+
+    def __init__(
+        self,
+        x: Any,
+        summary: Summary,
+        weights: Array | None = None,
+        known: Array | None = None,
+        n_jobs: int | None = None,
+        index: int = 0,
+    ) -> None:
+        self.x, self.summary, self.weights, self.known, self.n_jobs = x, summary, weights, known, n_jobs
+        self.index = index  # among its source's blocks
+
+    @classmethod
+    def weighted(cls, x: Any, weights: Array | None, like: Summary, **options: Any) -> "Rows":
+        """Rows with weights on any scale, and values no larger than those that `like` describes."""
+        sets, (n, d) = len(x) if x.ndim == 3 else 1, x.shape[-2:]
+        if weights is None:
+            totals = counted = np.full(sets, float(n))
+        else:
+            totals, counted = weights.sum(axis=1), np.count_nonzero(weights, axis=1).astype(float)
+            weights = weights / np.where(counted, totals / np.maximum(counted, 1), 1)[:, None]
+        summary = Summary(n, d, x.dtype, totals, counted, like.magnitude, like.has_gaps, x.ndim == 2)
+        return cls(x, summary, weights, **options)
+
+    def map(self, function: Callable[["Rows"], T]) -> Iterable[T]:
+        return [function(self)]
+
+    def average(self, function: Callable[["Rows"], Array]) -> Array:
+        return function(self)
+
+    def transformed(self, function: Callable[[Any], Any]) -> "Rows":
+        x = function(self.x.reshape(-1, self.x.shape[-1]))
+        summary = self.summary._replace(n_features=x.shape[1], dtype=x.dtype, magnitude=float(abs(x).max()))
+        return Rows(x.reshape(*self.x.shape[:-1], -1), summary, self.weights, self.known, self.n_jobs, self.index)
+
+    def labelled(self, known: Array | None) -> "Rows":
+        return Rows(self.x, self.summary, self.weights, known, self.n_jobs, self.index)
+
+    def matrix(self, rows: Any = slice(None)) -> Any:
+        """These rows of the first set."""
+        return self.x[rows] if self.summary.sparse else self.x[0, rows]
+
+    def row_weights(self) -> Array:
+        """(sets, rows), averaging 1 where positive."""
+        return np.ones((len(self.summary.totals), self.summary.n_rows)) if self.weights is None else self.weights
+
+    def sweep(self, job: Job, want: int = sweep.STATISTICS) -> Array:
+        known = self.known
+        if known is not None and len(known) != len(job.sets):
+            known = np.broadcast_to(known, (len(job.sets), known.shape[1]))
+        sums = launch.run(job, want, self.x, self.weights, known, self.n_jobs)
+        sums /= self.summary.counted[job.sets, None]
+        return sums
+
+    def evaluate(self, job: Job, want: int) -> Array:
+        """A result for each mixture and row: a label, a score, or one number for each component."""
+        (batch, _, k), n = job.components.terms.shape, self.summary.n_rows
+        if want == sweep.LABELS:
+            out = np.empty(batch * n, np.int64)
+        else:
+            out = np.empty((batch * n, 1 if want == sweep.SCORES else k), job.components.terms.dtype)
+            if want != sweep.SCORES and np.isneginf(job.components.terms[:, 0, -1]).any():
+                out.fill(0 if want == sweep.PROBABILITIES else -np.inf)  # the sweep skips empty components at the end
+        launch.run(job, want, self.x, n_jobs=self.n_jobs, out=out)
+        return out.reshape((batch, n) if want in (sweep.LABELS, sweep.SCORES) else (batch, n, k))
+
+    def pieces(self, values_per_row: int) -> Iterable[tuple[slice, "Rows"]]:
+        """The rows in slices, so that a few numbers for each row and component take bounded memory."""
+        step = max(64, 2**19 // values_per_row)
+        for start in range(0, self.summary.n_rows, step):
+            span = slice(start, start + step)
+            x = self.x[span] if self.summary.sparse else self.x[:, span]
+            weights = None if self.weights is None else self.weights[:, span]
+            yield span, Rows(x, self.summary._replace(n_rows=x.shape[-2]), weights, n_jobs=self.n_jobs)

@@ -1,0 +1,124 @@
+"""Turning data as users hold it into `Rows`, or into an error that names the cause."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from .source import Array, Rows, Source, Summary
+
+LARGEST = 1e150  # sums of squares overflow beyond this
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+
+
+class Rules(NamedTuple):
+    """What an estimator accepts."""
+
+    sparse: bool = False
+    gaps: bool = False
+    gaps_advice: str = ""
+    largest: float = np.inf
+    check_support: Callable[[Any], None] | None = None
+    n_jobs: int | None = None
+
+
+def as_matrix(X: Any, rules: Rules, allow_empty: bool = False) -> Any:
+    """A 2-D array of native floats, which is X itself if it can be, or a CSR matrix."""
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(X.mask, np.nan, X.data)
+    if isinstance(X, np.ndarray):
+        if not X.dtype.isnative:
+            X = X.astype(X.dtype.newbyteorder("="))
+        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
+            return X
+        if X.dtype.kind in "mM":
+            raise ValueError(f"X holds {X.dtype}: convert times to numbers, in a unit of your choice.")
+    X = check_array(
+        X,
+        accept_sparse="csr" if rules.sparse else False,
+        dtype=np.float64 if sparse.issparse(X) else _FLOATS,
+        ensure_all_finite=False,
+        ensure_min_samples=0 if allow_empty else 1,
+        input_name="X",
+    )
+    if not sparse.issparse(X):
+        return np.asarray(X)
+    X = sparse.csr_array(X)
+    X.check_format()  # the kernel trusts the indices
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> Array:
+    weights = np.asarray(sample_weight, dtype=float)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if not np.isfinite(weights.sum()):
+        raise ValueError("sample_weight contains NaN or infinity, or its sum overflows.")
+    if weights.min(initial=0) < 0:
+        raise ValueError(f"sample_weight is negative in row {weights.argmin()}.")
+    return weights
+
+
+def as_labels(labels: Any, n_rows: int, n_components: int) -> Array:
+    known = np.asarray(labels)
+    if known.shape != (n_rows,):
+        raise ValueError(f"labels has shape {known.shape}, but X has {n_rows} rows.")
+    if known.dtype.kind not in "iuf" or not np.isin(known, np.arange(-1, n_components)).all():
+        raise ValueError(f"labels must be whole numbers from 0 to {n_components - 1}, or -1 for unknown.")
+    return known.astype(np.int64)
+
+
+def inspect_values(x: Any, rules: Rules) -> tuple[float, bool]:
+    """The largest magnitude, and whether any cell is NaN."""
+    values = x.data if sparse.issparse(x) else x
+    if not values.size:
+        return 0.0, False
+    magnitude = max(float(values.max()), -float(values.min()))
+    gaps = magnitude != magnitude
+    if gaps and not rules.gaps:
+        raise ValueError(f"X contains NaN. {rules.gaps_advice}".strip())
+    if gaps:
+        magnitude = max(float(np.fmax.reduce(x, None, initial=0)), -float(np.fmin.reduce(x, None, initial=0)))
+    if magnitude == np.inf:
+        raise ValueError("X contains infinity.")
+    if magnitude > rules.largest:
+        raise ValueError(f"X holds a value of magnitude {magnitude:.3g}, too large to square. Rescale the data.")
+    if rules.check_support:
+        rules.check_support(x)
+    return magnitude, gaps
+
+
+def as_rows(x: Any, rules: Rules, sample_weight: Any = None, known: Array | None = None, index: int = 0) -> Rows:
+    """Check the values of a matrix from `as_matrix`, and its weights."""
+    (n, d), is_sparse = x.shape, not isinstance(x, np.ndarray)
+    count = np.array([float(n)])
+    summary = Summary(n, d, x.dtype, count, count, *inspect_values(x, rules), is_sparse)
+    x, known = x if is_sparse else x[None], None if known is None else known[None]
+    if sample_weight is None:
+        return Rows(x, summary, None, known, rules.n_jobs, index)
+    weights = as_weights(sample_weight, n)[None]
+    return Rows.weighted(x, weights, summary, known=known, n_jobs=rules.n_jobs, index=index)
+
+
+def _observed(rows: Rows) -> Array:
+    return (~np.isnan(rows.x[0]) & (rows.row_weights()[0, :, None] > 0)).any(axis=0)
+
+
+def require_observed(source: Source) -> None:
+    unseen = np.flatnonzero(~np.any(list(source.map(_observed)), axis=0))
+    if len(unseen):
+        raise ValueError(f"Columns {unseen.tolist()} are NaN in every row, so nothing can be learnt about them.")
+
+
+def grouped_by_pattern(rows: Rows) -> tuple[Rows, Array]:
+    """A copy of one set, with rows that miss the same columns side by side, and the order that does it."""
+    order = np.lexsort(np.packbits(np.isnan(rows.x[0]), axis=1).T[::-1])
+    x, weights, known = (None if a is None else a.take(order, axis=1) for a in (rows.x, rows.weights, rows.known))
+    return Rows(x, rows.summary, weights, known, rows.n_jobs, rows.index), order

@@ -1,0 +1,1 @@
+"""Where EM begins: partitions of a sample, and a race between them."""

@@ -1,0 +1,91 @@
+"""The default start: race unlike starts on a sample, try moves from the leader, and let the sample grow."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..em import Stopping, climb
+from ..families.family import Array, Family, Problem
+from ..kernels import sweep
+from ..sources.source import Rows, Source, Summary
+from .moves import relocations
+from .partitions import agreeing_with, unlike_partitions, views_of
+from .samples import Samples
+
+import os
+E=lambda n,v: type(v)(os.environ.get(n,v))
+HEAT = Stopping(tol=E("HT",1e-4), max_iter=E("HI",12))
+FINAL = Stopping(tol=1e-4, max_iter=E("FI",12))
+FEWEST_STARTS, MOST_STARTS, FINALISTS, MOST_ROUNDS = 4, E("MS",24), E("FN",3), E("MR",3)
+# The heats may cost this many passes over all the data, plus a few milliseconds' worth of multiply-adds.
+BUDGET_PASSES, BUDGET_WORK = E("BP",6.), E("BW",1e8)
+
+
+class Field(NamedTuple):
+    """The runners (problems, runners, ...) of each problem."""
+
+    points: Array
+    objective: Array
+    spikes: Array  # (problems, runners, k)
+
+    def _order(self, objective: Array) -> Array:
+        """The one ranking of fits: valid ones, then those with the fewest spikes, then the highest objective."""
+        return np.lexsort((-objective, self.spikes.sum(axis=2), ~np.isfinite(objective)))
+
+    def winners(self, margin: float) -> Array:
+        """The best runner of each problem. The first keeps its place unless another beats it by `margin`."""
+        return self._order(self.objective + margin * (np.arange(self.objective.shape[1]) == 0))[:, 0]
+
+    def best(self, count: int) -> "Field":
+        """The leaders, where runners that have reached one optimum count once."""
+        order, problem = self._order(self.objective), np.arange(len(self.points))[:, None]
+        if count > 1:
+            repeated = abs(np.diff(self.objective[problem, order], prepend=np.inf)) < HEAT.tol
+            order = order[problem, repeated.argsort(kind="stable")]
+        return Field(*(values[problem, order[:, :count]] for values in self))
+
+
+def judged(family: Family, points: Array, objective: Array, sets: Array, summary: Summary) -> Field:
+    """Runners in a flat batch, problem by problem, as a field. `sets` has one entry for each problem."""
+    shape = len(sets), len(points) // len(sets)
+    objective = np.where(family.valid(points), objective, np.nan)
+    spikes = family.spikes(points, sets.repeat(shape[1]), summary)
+    return Field(points.reshape(*shape, -1), objective.reshape(shape), spikes.reshape(*shape, -1))
+
+
+def run(family: Family, source: Source, points: Array, sets: Array, stopping: Stopping, summary: Summary) -> Field:
+    points = points.reshape(-1, points.shape[-1])
+    result = climb(Problem(family, source, sets.repeat(len(points) // len(sets))), points, stopping, accelerate=True)
+    return judged(family, result.points, result.objective, sets, summary)
+
+
+def starts_from(family: Family, rows: Rows, labels: Array, sets: Array) -> Array:
+    labels = agreeing_with(rows.known, labels.reshape(-1, labels.shape[-1]), family.k)
+    return family.with_given(family.from_labels(rows, labels, sets.repeat(len(labels) // len(sets))))
+
+
+def race(family: Family, source: Source, samples: Samples, sets: Array, sizes: Array, rng: np.random.Generator) -> Array:
+    """A start for each problem: a data set, and a number of components."""
+    rows, summary = samples.first(), source.summary
+    weights = rows.row_weights()
+    views = views_of(family.embed(rows), weights, family.local_scales())
+    heat_cost = HEAT.max_iter * rows.summary.n_rows
+    affordable = int((BUDGET_PASSES * summary.counted.max() + BUDGET_WORK / family.work(summary)) / heat_cost)
+    count = int(np.clip(affordable // 2, FEWEST_STARTS, MOST_STARTS))
+    rounds = int(np.clip((affordable - count) // count, 1, MOST_ROUNDS))
+
+    def heat(points: Array) -> Field:
+        return run(family, rows, points, sets, HEAT, summary)
+
+    field = heat(starts_from(family, rows, unlike_partitions(views, rows, sets, sizes, count, rng), sets)).best(FINALISTS)
+    for _ in range(rounds):
+        log_joint = rows.evaluate(family.job(field.points[:, 0], sets, rows.summary), sweep.LOG_JOINT)
+        moves = int(np.clip(affordable - count, 2, count))
+        labels = relocations(log_joint, views[sets, 0], weights[sets], sizes, field.spikes[:, 0], moves, 2 * views.shape[3] + 2, rng)
+        movers = starts_from(family, rows, labels, sets).reshape(len(sets), moves, -1)
+        leader, field = field.objective[:, 0], heat(np.concatenate([field.points, movers], axis=1)).best(FINALISTS)
+        if not (abs(field.objective[:, 0] - leader) > HEAT.tol).any():
+            break
+    for stage, larger in enumerate(samples.larger()):
+        field = run(family, larger, field.best(1 if stage else 2).points, sets, FINAL, summary)
+    return family.with_given(field.best(1).points[:, 0])
