@@ -9,11 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 Array = np.ndarray
-import os
-MEMORY = int(os.environ.get("MEM",6))  # secant pairs
-PATIENCE = int(os.environ.get("PAT",8))  # passes of momentum before the first secant step, and after one that fails
-BACK = float(os.environ.get("BACK",0))
-OFF = float(os.environ.get("OFF",3))
+MEMORY = 10  # secant pairs, or fewer if they would take more than MOST_VALUES
+MOST_VALUES = 2**24
+PATIENCE = 12  # passes of momentum before the first secant step, and after one that fails
 
 
 class Accelerator:
@@ -22,46 +20,52 @@ class Accelerator:
     def __init__(self, start: Array) -> None:
         self.passes = 0
         self.plain = start  # the EM map's last result
-        self.streak = np.zeros(len(start))  # points kept since the momentum last restarted
-        self.wait = np.full(len(start), PATIENCE)
+        self.streak = np.full(len(start), -1.0)  # points kept, halved at each rejection
+        self.next_secant = np.full(len(start), PATIENCE)  # the first pass that may take one
+        self.scales: Array | None = None
         self.secant = np.zeros(len(start), bool)  # whether the last proposal was a secant step
         self.residual = np.zeros_like(start)
-        self.residual_changes = np.zeros((len(start), MEMORY, start.shape[1]))
+        self.memory = min(MEMORY, max(2, MOST_VALUES // start.shape[1]))
+        self.residual_changes = np.zeros((len(start), self.memory, start.shape[1]))
         self.plain_changes = np.zeros_like(self.residual_changes)
 
     def keep(self, problems: Array) -> None:
         vars(self).update({name: value[problems] for name, value in vars(self).items() if isinstance(value, Array)})
 
     def propose(
-        self, trial: Array, plain: Array, kept: Array, pause: Array, scales: Callable[[], Array | float]
+        self, trial: Array, plain: Array, kept: Array, pause: Array, scales: Callable[[], Array]
     ) -> tuple[Array, Array]:
         """The next points, and which of them are not just `plain`. EM took `trial` to `plain`, where `kept`."""
         step, self.plain = plain - self.plain, plain
         self.passes += 1
-        self.wait = np.where(self.secant & ~kept, PATIENCE, self.wait - 1)
-        self.streak = np.where(kept, self.streak + 1, self.streak * BACK)
-        leaping = kept & ~pause & (self.streak > 1)
-        leap = step * ((self.streak - 1) / (self.streak - 1 + OFF) * leaping)[:, None]
-
-        residual = np.where(kept[:, None], plain - trial, self.residual)
-        if self.passes > 1:
-            self.residual_changes[:, self.passes % MEMORY] = residual - self.residual
-            self.plain_changes[:, self.passes % MEMORY] = step
+        residual = plain - trial
+        self.streak += 1
+        if np.count_nonzero(kept) < len(kept):
+            self.streak = np.where(kept, self.streak, self.streak // 2)
+            self.next_secant[self.secant & ~kept] = self.passes + PATIENCE
+            residual[~kept] = self.residual[~kept]
+        if self.passes > max(1, PATIENCE - self.memory):
+            np.subtract(residual, self.residual, out=self.residual_changes[:, self.passes % self.memory])
+            self.plain_changes[:, self.passes % self.memory] = step
         self.residual = residual
-        self.secant = leaping & (self.wait <= 0)
-        if self.secant.any():
-            secant_leap, uphill = self._secant_leap(scales())
-            self.secant &= uphill
-            leap = np.where(self.secant[:, None], secant_leap, leap)
+
+        leaping = kept & ~pause & (self.passes > 1)
+        leap = step * (leaping * self.streak / (self.streak + 2))[:, None]
+        if self.passes >= PATIENCE:
+            self.secant = leaping & (self.next_secant <= self.passes)
+            if np.count_nonzero(self.secant):
+                secant_leap, uphill = self._secant_leap(scales)
+                self.secant &= uphill
+                np.copyto(leap, secant_leap, where=self.secant[:, None])
         return plain + leap, leaping
 
-    def _secant_leap(self, scales: Array | float) -> tuple[Array, Array]:
+    def _secant_leap(self, scales: Callable[[], Array]) -> tuple[Array, Array]:
         """The mix of recent steps that best cancels the residual, and whether it goes the residual's way."""
-        residual = self.residual * scales
-        changes = self.residual_changes * np.reshape(scales, (np.size(scales) // residual.shape[1] or 1, 1, -1))
+        if self.scales is None or self.passes % self.memory == 0:  # they change slowly
+            self.scales = scales()
+        residual, changes = (self.residual * self.scales)[..., None], self.residual_changes * self.scales[:, None]
         gram = changes @ changes.swapaxes(1, 2)
-        diagonal = np.einsum("bii->bi", gram)
+        diagonal = gram.reshape(len(gram), -1)[:, :: self.memory + 1]
         diagonal += 1e-8 * diagonal + 1e-300
-        mix = np.linalg.solve(gram, changes @ residual[..., None])
-        leap = -(mix.swapaxes(1, 2) @ self.plain_changes)[:, 0]
-        return leap, (leap * scales * residual).sum(axis=1) > 0
+        leap = -(np.linalg.solve(gram, changes @ residual).swapaxes(1, 2) @ self.plain_changes)
+        return leap[:, 0], ((leap * self.scales[:, None]) @ residual)[:, 0, 0] > 0

@@ -8,6 +8,7 @@ import numpy as np
 from .acceleration import Accelerator
 
 Array = np.ndarray
+_any = np.count_nonzero  # several times quicker than `any` on the short masks of small fits
 
 
 class Model(Protocol):
@@ -22,7 +23,7 @@ class Model(Protocol):
     def constrain(self, proposals: Array, plain: Array, active: Array) -> Array:
         """Extrapolated points, moved back among the legal ones."""
 
-    def scales(self, points: Array, active: Array) -> Array | float:
+    def scales(self, points: Array, active: Array) -> Array:
         """What multiplies a change in each coordinate to make it free of units."""
 
 
@@ -67,26 +68,29 @@ def climb(
     for passes in range(1, stopping.max_iter + 1):
         objective, statistics = model.e_step(trial, active)
         finite = np.isfinite(objective)
-        kept = finite & ((objective >= best) | ~leaped)
-        if kept.any():
+        rejected = leaped & ~(finite & (objective >= best))
+        kept = finite & ~rejected
+        if _any(kept):
             plain = _choose(kept, model.m_step(statistics, trial, active), plain)
-        last_gain, gain = gain, np.where(kept, objective - best, gain)
-        best = np.where(kept | ~leaped, objective, best)
+        last_gain, gain = gain, objective - best
+        if _any(rejected):
+            gain, objective = np.where(rejected, last_gain, gain), np.where(rejected, best, objective)
+        best = objective
         final[active] = best
         trail.append(final.copy())
 
-        if stopping.projected:
-            slow = done = kept & _has_arrived(trail, active, gain, last_gain, tol)
-        else:  # a leap can land level by chance, so a plain step must confirm it
-            slow = kept & (abs(gain) < tol)
+        done = slow = kept & (abs(gain) < tol)
+        if _any(slow) and stopping.projected:
+            done = slow = slow & _has_arrived(trail, active, gain, last_gain, tol)
+        elif _any(slow):  # a leap can land level by chance, so a plain step must confirm it
             done = slow & ~leaped
-        leaving = done | ~(finite | leaped) | (passes == stopping.max_iter)
-        if callback and callback(passes, best, plain):
+        leaving = done | ~(finite | leaped)
+        if (callback and callback(passes, best, plain)) or passes == stopping.max_iter:
             leaving[:] = True
-        if leaving.any():
+        if _any(leaving):
             gone, staying = active[leaving], ~leaving
             points[gone], converged[gone], n_passes[gone] = plain[leaving], done[leaving], passes
-            if not staying.any():
+            if not _any(staying):
                 break
             state = active, plain, trial, best, gain, tol, kept, slow, leaped
             active, plain, trial, best, gain, tol, kept, slow, leaped = (values[staying] for values in state)
@@ -95,7 +99,7 @@ def climb(
 
         if accelerator:
             trial, leaped = accelerator.propose(trial, plain, kept, slow, lambda: model.scales(plain, active))  # noqa: B023
-            if leaped.any():
+            if _any(leaped):
                 trial = _choose(leaped, model.constrain(trial, plain, active), plain)
         else:
             trial = plain
@@ -103,15 +107,13 @@ def climb(
 
 
 def _choose(mask: Array, chosen: Array, otherwise: Array) -> Array:
-    return chosen if mask.all() else np.where(mask[:, None], chosen, otherwise)
+    return chosen if _any(mask) == len(mask) else np.where(mask[:, None], chosen, otherwise)
 
 
 def _has_arrived(trail: list[Array], active: Array, gain: Array, last_gain: Array, tol: Array) -> Array:
-    """Whether the last quarter of the climb gained less than `tol`, and Aitken's projection of the rest does too."""
-    arrived = abs(gain) < tol
-    if arrived.any():
-        window = min(2 + len(trail) // 4, len(trail) - 1)
-        level = abs(trail[-1] - trail[-1 - window])[active] < tol
-        fading = gain * last_gain < tol * (last_gain - gain)
-        arrived &= (level & (fading | (gain <= 0))) | (abs(gain) < 1e-6 * tol)
-    return arrived
+    """Whether the last eighth of the climb gained less than `tol`, and Aitken's projection of the rest does too."""
+    window = min(4 + len(trail) // 8, len(trail) - 1)
+    level = abs(trail[-1] - trail[-1 - window])[active] < tol
+    fading = gain * last_gain < tol * (last_gain - gain)
+    abrupt = (abs(gain) < 1e-3 * tol) & (abs(gain) < 1e-2 * last_gain) & (len(trail) > 3)
+    return (level & (fading | (gain <= 0))) | abrupt | (abs(gain) < 1e-7 * tol)

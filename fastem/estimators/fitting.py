@@ -22,7 +22,7 @@ from .parameters import FLAG, JOBS, NOT_NEGATIVE, Allowed, check_settings, one_o
 from .progress import iteration_reporter
 from .summary import Summary, summarise
 
-MOST_PARAMETERS = 2**27
+MOST_PARAMETERS = 2**26
 COLLAPSED = (
     "A component collapsed, or the columns are collinear, so a covariance is singular. "
     "Raise reg_covar, or leave it at 'auto', or use fewer components."
@@ -189,10 +189,10 @@ class Fitting(Inference):
                 "rows than components, or their start was far from every row."
             )
 
-    def _stopping(self, family: Family, unit: Array) -> Stopping:
+    def _stopping(self, problem: Problem, unit: Array) -> Stopping:
         if isinstance(self.tol, str):
-            return Stopping(family.tolerance(), self.max_iter, projected=True)
-        return Stopping(self.tol / unit, self.max_iter)
+            return Stopping(problem.family.tolerance(problem.source.summary)[problem.sets], self.max_iter, projected=True)
+        return Stopping(self.tol / unit[problem.sets], self.max_iter)
 
     def _solve(self, source: Source, rng: np.random.Generator, verbose: int = 0) -> Fits:
         """Fit every data set of the source. The estimator is only read."""
@@ -214,7 +214,7 @@ class Fitting(Inference):
                 tries = 1 if family.k == 1 or family.given.keys() == family.fields.keys() else self.n_init
                 starts = [choose_start(family, source, self.init_params, rng) for _ in range(tries)]
             problem = Problem(family, source, sets.repeat(len(starts)))
-            stopping = self._stopping(family, unit[problem.sets])
+            stopping = self._stopping(problem, unit)
             with iteration_reporter(type(self).__name__, verbose, self.verbose_interval) as report:
                 result = climb(problem, np.stack(starts, axis=1).reshape(-1, family.size), stopping, self.accelerate, report, previous)
             return self._best(problem, result, stopping, sets, unit)
@@ -223,7 +223,7 @@ class Fitting(Inference):
         family, source, tries = problem.family, problem.source, len(problem.sets) // len(sets)
         objective = result.objective if stopping.max_iter else np.zeros(len(problem.sets))
         field = judged(family, result.points, objective, sets, source.summary)
-        winners = field.winners(margin=family.tolerance() if stopping.projected else 0.0)
+        winners = field.winners(margin=family.tolerance(source.summary)[:, None] if stopping.projected else 0.0)
         best = sets * tries + winners
         attributes = self._attributes(family, result.points[best], sets, source) | {
             "converged_": result.converged[best],

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..families.family import Array, diagonals
+from ..families.family import Array
 from ..families.normals import factorise
 from ..families.structure import Structure
 
@@ -65,7 +65,7 @@ def as_definite(values: Any, name: str, structure: Structure) -> Array:
     """Covariances or precisions in their public shape, as a batch of one in the inner shape."""
     public = as_parameter(values, name, structure.public_shape)
     inner = structure.from_public(public)[None]
-    if not np.isfinite(diagonals(factorise(inner)[0])).all():
+    if not np.isfinite(factorise(inner)[1]).all():
         raise ValueError(f"{name} must be positive definite.")
     if public.ndim > 1 and structure.name != "diag":
         scales = np.sqrt(abs(np.einsum("...ii->...i", public)))

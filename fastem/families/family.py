@@ -77,9 +77,12 @@ class Family(ABC):
         """The points with their means on these rows (sets, k), if a row can serve as a mean."""
         return points
 
-    def tolerance(self) -> float:
-        """The default bound on the gain still to come, for each row. Sampling noise grows with the parameters too."""
-        return min(max(1e-6, float(__import__("os").environ.get("TS",2e-7)) * self.size), float(__import__("os").environ.get("TC",1e-3)))
+    def tolerance(self, summary: Summary) -> Array:
+        """The default bound on the gain still to come, for each row of each set.
+
+        Sampling noise grows with the parameters and shrinks with the rows, and this stays far below it.
+        """
+        return np.maximum(min(3e-7 * self.size, 3e-3), np.minimum(3e-3 / np.maximum(summary.totals, summary.counted), 3e-5))
 
     def rough(self) -> "Family":
         """A family that is good enough to tell which rows are unusual."""
@@ -96,7 +99,7 @@ class Family(ABC):
     def constrain(self, proposals: Array, plain: Array, sets: Array) -> Array:
         """Extrapolated points, changed in place so that no weight falls more than tenfold."""
         weights = np.maximum(proposals[:, : self.k], 0.1 * plain[:, : self.k])
-        proposals[:, : self.k] = weights / weights.sum(axis=1, keepdims=True)
+        proposals[:, : self.k] = weights / np.add.reduce(weights, 1, keepdims=True)
         return proposals
 
     @abstractmethod
@@ -142,8 +145,13 @@ def pooled(values: Array, weights: Array) -> Array:
 
 
 def diagonals(covariances: Array) -> Array:
-    """A writable view of the variances, whether covariances are matrices or variances already."""
-    return covariances if covariances.ndim == 3 else np.einsum("bkii->bki", covariances)
+    """The variances, whether covariances are matrices or variances already."""
+    return covariances if covariances.ndim == 3 else covariances.diagonal(0, 2, 3)
+
+
+def from_diagonals(variances: Array, diagonal: bool) -> Array:
+    """Covariances with these variances and no correlation, as matrices unless `diagonal`."""
+    return variances if diagonal else variances[..., None] * np.eye(variances.shape[2])
 
 
 def squares(deviations: Array, like: Array) -> Array:

@@ -8,9 +8,9 @@ from ..kernels import sweep
 from ..kernels.launch import Job
 from ..sources.source import Rows, Source, Summary
 from . import floor
-from .family import EMPTY, Array, Family, diagonals, per_component, pooled, squares
+from .family import EMPTY, Array, Family, diagonals, from_diagonals, per_component, pooled, squares
 from .floor import Columns
-from .normals import Moments, Normals, factorise
+from .normals import SINGULAR, Moments, Normals, factorise
 from .spikes import find_spikes
 from .structure import Structure
 
@@ -26,11 +26,12 @@ class Gaussian(Family):
         k, d = structure.k, structure.d
         super().__init__(k, d, means=(k, d), covariances=structure.shape, **more)
         self.structure, self.columns, self.fixed = structure, columns, fixed
-        self.jitter = JITTER if reg_covar is None and not structure.diagonal else 0.0
+        self.widening = 1 + JITTER * np.eye(d) if reg_covar is None and not structure.diagonal else 1.0
         ridge = floor.SHARE * columns.scales**2 if reg_covar is None else np.full(columns.scales.shape, float(reg_covar))
         if structure.code[1] == "I":  # one variance serves all columns, so it must not swamp the smallest
             ridge[:] = ridge.min(axis=1, keepdims=True)
         self.ridge = ridge[:, None]
+        self.floor = from_diagonals(self.ridge, structure.diagonal)
 
     def normals(self, points: Array, sets: Array) -> Normals:
         weights, means, covariances = self.unpack(points)
@@ -40,7 +41,7 @@ class Gaussian(Family):
         return self.normals(points, sets).job(sets, summary)
 
     def e_step(self, source: Source, points: Array, sets: Array) -> tuple[Array, Moments | None]:
-        return self.normals(points, sets).expect(source, sets, self.ridge[sets])
+        return self.normals(points, sets).expect(source, sets, self.ridge.take(sets, 0))
 
     def m_step(self, statistics: Moments, points: Array, sets: Array) -> Array:
         return self.pack(*self.maximise(statistics, *self.unpack(points)[:3], sets))
@@ -52,12 +53,11 @@ class Gaussian(Family):
         if "means" in self.fixed:
             spreads, means = spreads + self.alike(squares(means - old_means, spreads), counts), old_means
         covariances = self.regularised(spreads, sets)
-        if counts.min() < EMPTY:
-            empty = counts < EMPTY
+        if np.count_nonzero(empty := counts < EMPTY):
             counts, means = np.where(empty, 0, counts), np.where(empty[..., None], old_means, means)
             if self.structure.shape[0] == self.k:
                 covariances = np.where(per_component(empty, covariances), old_covariances, covariances)
-        weights = counts / counts.sum(axis=1, keepdims=True)
+        weights = counts / np.add.reduce(counts, 1, keepdims=True)
         return (
             old_weights if "weights" in self.fixed else weights,
             means,
@@ -69,15 +69,12 @@ class Gaussian(Family):
         return pooled(values, weights) if self.structure.shape[0] < self.k else values
 
     def regularised(self, spreads: Array, sets: Array) -> Array:
-        covariances = spreads.copy()
-        variances = diagonals(covariances)
-        variances += self.ridge[sets] + self.jitter * variances
-        return covariances
+        return spreads * self.widening + self.floor.take(sets, 0)
 
     def broad(self, sets: Array) -> list[Array]:
         """Weights, means and covariances that put every component in the middle of the data."""
-        covariances = np.zeros((len(sets), *self.structure.shape))
-        diagonals(covariances)[:] = self.columns.scales[sets, None] ** 2
+        variances = self.columns.scales[sets, None].repeat(self.structure.shape[0], axis=1) ** 2
+        covariances = from_diagonals(variances, self.structure.diagonal)
         return [np.full((len(sets), self.k), 1 / self.k), self.columns.centres[sets, None].repeat(self.k, axis=1), covariances]
 
     def labelled_moments(self, source: Source, sets: Array) -> Moments:
@@ -98,8 +95,8 @@ class Gaussian(Family):
     def constrain(self, proposals: Array, plain: Array, sets: Array) -> Array:
         if "weights" not in self.fixed:
             super().constrain(proposals, plain, sets)
-        weights, _, covariances, *_ = self.unpack(proposals)
         if not self.structure.linear and "covariances" not in self.fixed:
+            weights, _, covariances, *_ = self.unpack(proposals)
             covariances[:] = self.structure.nearest(covariances, weights, self.unpack(plain)[2])
         return proposals
 
@@ -113,8 +110,7 @@ class Gaussian(Family):
 
     def blend(self, points: Array, statistics: Moments, step: float, sets: Array) -> Moments:
         weights, means, covariances, *_ = self.unpack(points)
-        spreads = covariances.copy()
-        diagonals(spreads)[:] = np.maximum(diagonals(spreads) - self.ridge[sets], 0) / (1 + self.jitter)
+        spreads = (covariances - self.floor[sets]) / self.widening
         old, new = (1 - step) * weights, step * statistics.counts
         share = new / np.maximum(old + new, 1e-300)
         shift = statistics.means - means
@@ -131,8 +127,7 @@ class Gaussian(Family):
         return find_spikes(weights, means, covariances, factorise(covariances)[0], self.ridge[sets], rows)
 
     def valid(self, points: Array) -> Array:
-        factors, inflation = factorise(self.unpack(points)[2])
-        return super().valid(points) & np.isfinite(diagonals(factors).sum(axis=(1, 2))) & (inflation < 1e14)
+        return super().valid(points) & (factorise(self.unpack(points)[2])[1] < SINGULAR)
 
     def embed(self, rows: Rows) -> Array:
         x = rows.x - self.columns.centres[:, None]

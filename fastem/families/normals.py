@@ -12,7 +12,7 @@ from ..kernels.kernel import Components, Kernel, terms
 from ..kernels.launch import Job
 from ..kernels.missing import MISSING
 from ..sources.source import Source, Summary
-from .family import Array, diagonals, per_component, pooled, squares
+from .family import Array, diagonals, from_diagonals, per_component, pooled, squares
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # How many times larger than a result the numbers that cancel to give it may be.
@@ -30,12 +30,14 @@ class Moments(NamedTuple):
     extras: Array  # any further sums of the kernel
 
 
-def factorise(covariances: Array) -> tuple[Array, Array | float]:
-    """Whitening factors, NaN if there are none, and how much more a column varies than the others leave unexplained."""
-    if covariances.ndim == 3:
-        return covariances**-0.5, 1.0
-    factors = whitening_factors(covariances)
-    return factors, (diagonals(covariances) * diagonals(factors) ** 2).max(axis=(1, 2))
+def factorise(covariances: Array) -> tuple[Array, Array]:
+    """Whitening factors, and each mixture's inflation, which is NaN if it has none.
+
+    The inflation is the most times that a column's variance exceeds what the others leave unexplained.
+    """
+    factors = covariances**-0.5 if covariances.ndim == 3 else whitening_factors(covariances)
+    scales = diagonals(factors)
+    return factors, np.maximum.reduce(diagonals(covariances) * scales * scales, (1, 2))
 
 
 class Normals:
@@ -65,7 +67,7 @@ class Normals:
             precision = FLOAT32 if summary.dtype == FLOAT32 and self.suit_float32(summary.magnitude) else FLOAT64
         means, factors = np.ascontiguousarray(self.means, precision), np.ascontiguousarray(self.factors, precision)
         # From the rounded factors, so that the densities still integrate to 1.
-        constant = self.log_weights + np.log(diagonals(factors), dtype=float).sum(axis=2)
+        constant = self.log_weights + np.add.reduce(np.log(diagonals(factors), dtype=float), 2)
         kernel, means, factors, centres, extras = self._arrange(summary, means, factors, centres)
         kernel, constant, extras = self._finish(kernel, constant, extras)
         components = Components(means, factors, terms(constant, self.weights, precision, *extras), centres)
@@ -77,7 +79,7 @@ class Normals:
     def _arrange(
         self, summary: Summary, means: Array, factors: Array, centres: Array | None
     ) -> tuple[Kernel, Array, Array, Array, tuple[Array, ...]]:
-        (batch, k, d), precision = means.shape, means.dtype
+        (_, k, d), precision = means.shape, means.dtype
         if self.shortcuts and centres is None and factors.ndim == 4 and factors.shape[1] < k and not summary.has_gaps:
             origin = pooled(self.means, self.weights).astype(precision)
             whitened = (self.means - origin) @ factors[:, 0].swapaxes(1, 2)
@@ -90,7 +92,7 @@ class Normals:
                 return SPHERICAL, means, factors[:, None], centres, (factors[..., 0] ** 2,)
             return DIAGONAL, means, factors[:, None], centres, ()
         if factors.ndim == 3:
-            factors = factors[..., None] * np.eye(d, dtype=precision)
+            factors = from_diagonals(factors, False).astype(precision)
         if summary.has_gaps:
             factors = np.concatenate([factors, factors.swapaxes(2, 3) @ factors], axis=2)
         if factors.shape[1] < k:
@@ -99,8 +101,8 @@ class Normals:
 
     def expect(self, source: Source, sets: Array, ridge: Array) -> tuple[Array, Moments | None]:
         """The mean log-likelihood and the moments. The pass is repeated if rounding may have spoilt them."""
-        valid = np.isfinite(diagonals(self.factors).sum(axis=(1, 2))) & (self.inflation < SINGULAR)
-        if not valid.any():
+        valid = np.less(self.inflation, SINGULAR)
+        if not np.count_nonzero(valid):
             return np.full(len(sets), np.nan), None
         precision, centres = None, None
         for _ in range(12):  # each repeat gains 16 digits, and data have at most 150
@@ -108,8 +110,8 @@ class Normals:
             precision, sums = job.components.terms.dtype, source.sweep(job)
             moments, cancelled = self._moments(job, sums)
             limit = CANCELLATION[precision] if job.kernel is TIED else DRIFT[precision]
-            drifted = (cancelled > limit * (diagonals(moments.spreads) + ridge))[valid].any()
-            if drifted:
+            drift = cancelled > limit * (diagonals(moments.spreads) + ridge)
+            if drifted := np.count_nonzero(drift) and drift[valid].any():
                 centres = np.where(valid[:, None, None], moments.means, 0)
             if precision == FLOAT32 and not self._survived_float32(moments, ridge, valid):
                 precision = FLOAT64
@@ -119,13 +121,12 @@ class Normals:
 
     @staticmethod
     def _survived_float32(moments: Moments, ridge: Array, valid: Array) -> bool:
-        covariances = moments.spreads.copy()
-        diagonals(covariances)[:] += ridge
+        covariances = moments.spreads + from_diagonals(ridge, moments.spreads.ndim == 3)
         if covariances.shape[1] == moments.counts.shape[1]:
             covariances = covariances[(moments.counts > 0) & valid[:, None]][None]
         else:
             covariances = covariances[valid]
-        return bool(np.all(factorise(covariances)[1] < CANCELLATION[FLOAT32]) and (diagonals(covariances) > 1e-24).all())
+        return bool((factorise(covariances)[1] < CANCELLATION[FLOAT32]).all() and (diagonals(covariances) > 1e-24).all())
 
     def _masses(self, counts: Array, extras: Array) -> Array:
         """The total weight that the kernel gave each component's moments."""
@@ -148,7 +149,8 @@ class Normals:
         if tied:
             moved = ((shifts * counts[..., None]).swapaxes(1, 2) @ shifts)[:, None]
             return Moments(counts, job.components.centres[:, :1] + shifts, second - moved, extras), diagonals(moved)
-        spreads, cancelled = second / per_component(masses, second) - squares(shifts, second), shifts * shifts
+        moved = squares(shifts, second)
+        spreads, cancelled = second / per_component(masses, second) - moved, diagonals(moved)
         if self.factors.shape[1] < k:
             spreads, cancelled = pooled(spreads, masses), pooled(cancelled, masses)
         return Moments(counts, job.components.centres + shifts, spreads, extras), cancelled

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import chdtri
 
-from .family import Array, diagonals
+from .family import Array
 
-THIN = 1e3  # how many times less than its host a spike varies, in some direction
+THIN = 200  # how many times less than its host a spike varies, in some direction
 INSIDE = 1e-9  # a component is isolated if the others put less than this of their mass as far out
 
 
@@ -15,9 +15,10 @@ def find_spikes(weights: Array, means: Array, covariances: Array, factors: Array
     if factors.shape[1] < weights.shape[1]:
         return spikes
     # The number of directions in which the floor is all the variance. Collinear columns add to every component's.
-    floored = ((factors**2).sum(axis=2) * ridge if matrices else factors**2 * ridge).sum(axis=2)
-    few = weights * rows[:, None] < 3 * (d + 1 if matrices else 2)
-    suspects = (weights > 0) & (few | (floored > floored.min(axis=1, keepdims=True) + 0.5))
+    shares = (factors * ridge[:, None]) @ factors.swapaxes(2, 3) if matrices else factors**2 * ridge
+    floored = (shares**2).reshape(*weights.shape, -1).sum(axis=2)
+    few = weights * rows[:, None] < 3 + 2 * (d + 1 if matrices else 2)
+    suspects = (weights > 0) & (few | (floored > floored.min(axis=1, keepdims=True) + 0.8))
     for k in np.flatnonzero(suspects.any(axis=0)):
         b = np.flatnonzero(suspects[:, k])
         deviations, own = means[b, k, None] - means[b], factors[b, k, None]
@@ -25,7 +26,8 @@ def find_spikes(weights: Array, means: Array, covariances: Array, factors: Array
             whitened = (factors[b] @ deviations[..., None])[..., 0]
             ratios = np.einsum("bkij,bij->bk", covariances[b], (own.swapaxes(2, 3) @ own)[:, 0])
         else:
-            whitened, ratios = factors[b] * deviations, (diagonals(covariances[b]) * own**2).sum(axis=2)
-        hosts = (weights[b] > 0) & (ratios > THIN + d) & ((whitened**2).sum(axis=2) < chdtri(d, INSIDE))
+            whitened, ratios = factors[b] * deviations, (covariances[b] * own**2).sum(axis=2)
+        reach = chdtri(d, INSIDE) * (1 + few[b, k, None])  # a host that gives up its furthest rows shrinks from them
+        hosts = (weights[b] > 0) & (ratios > THIN + d) & ((whitened**2).sum(axis=2) < reach)
         spikes[b, k] = hosts.any(axis=1)
     return spikes

@@ -69,9 +69,16 @@ def _drive(address: int, workers: int, arguments: tuple[Any, ...]) -> None:
 
 
 @functools.cache
-def driver(kinds: tuple[types.Type, ...], label: str) -> Function:
-    """The parallel loop for kernels that take arguments of these types."""
+def _driver(kinds: tuple[types.Type, ...], label: str) -> Function:
     return entry(_drive, types.none(types.intp, types.intp, types.Tuple(kinds)), label, parallel=True)
+
+
+@functools.cache
+def in_parallel(kernel: Any, label: str) -> Function:
+    """The kernel as a function of (workers, arguments). Kernels with one label take the same types."""
+    ((kinds, compiled),) = kernel.overloads.items()
+    address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    return functools.partial(_driver(kinds[1:], label), address)
 
 
 def run_in_threads(kernel: Function, workers: int, arguments: tuple[Any, ...]) -> None:
@@ -89,8 +96,6 @@ def run_in_pool(kernel: Any, workers: int, arguments: tuple[Any, ...], label: st
         run_in_threads(kernel, workers, arguments)
         return
     try:
-        ((kinds, compiled),) = kernel.overloads.items()
-        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-        driver(kinds[1:], label)(address, workers, arguments)
+        in_parallel(kernel, label)(workers, arguments)
     finally:
         _pool_lock.release()

@@ -112,7 +112,7 @@ class Rows(Source):
         if known is not None and len(known) != len(job.sets):
             known = np.broadcast_to(known, (len(job.sets), known.shape[1]))
         sums = launch.run(job, want, self.x, self.weights, known, self.n_jobs)
-        sums /= self.summary.counted[job.sets, None]
+        sums /= self.summary.counted.take(job.sets)[:, None]
         return sums
 
     def evaluate(self, job: Job, want: int) -> Array:

@@ -41,12 +41,19 @@ def cluster(
 
 
 def unlike_partitions(views: Array, rows: Rows, sets: Array, sizes: Array, count: int, rng: np.random.Generator) -> Array:
-    """`count` labellings for each problem: careful k-means in each view, then ever more casual ones."""
+    """`count` labellings for each problem: careful k-means in each view, then ever more casual ones.
+
+    The fifth is concentric shells, for components that differ in spread, which k-means cannot see.
+    """
     turn = np.tile(np.arange(count), len(sets))
     trials = np.where(turn < 8, greedy_trials(sizes.max()), 1)
     steps = np.where(turn // 4 % 2, 0, RACE_LLOYD_STEPS)
     view = sets.repeat(count) * 4 + turn % 4
-    return cluster(views, rows.row_weights(), view, sizes.repeat(count), trials, steps, rng, rows.n_jobs)[0]
+    labels = cluster(views, rows.row_weights(), view, sizes.repeat(count), trials, steps, rng, rows.n_jobs)[0]
+    whitened = views[sets, 2]
+    ranks = np.einsum("snd,snd->sn", whitened, whitened).argsort().argsort()
+    labels[4::count] = ranks * sizes[:, None] // ranks.shape[1]
+    return labels
 
 
 def named_partition(name: str, x: Array, rows: Rows, k: int, rng: np.random.Generator) -> tuple[Array, Array | None]:

@@ -12,13 +12,10 @@ from .moves import relocations
 from .partitions import agreeing_with, unlike_partitions, views_of
 from .samples import Samples
 
-import os
-E=lambda n,v: type(v)(os.environ.get(n,v))
-HEAT = Stopping(tol=E("HT",1e-4), max_iter=E("HI",12))
-FINAL = Stopping(tol=1e-4, max_iter=E("FI",12))
-FEWEST_STARTS, MOST_STARTS, FINALISTS, MOST_ROUNDS = 4, E("MS",24), E("FN",3), E("MR",3)
+HEAT = Stopping(tol=1e-4, max_iter=12)
+FEWEST_STARTS, MOST_STARTS, FINALISTS, MOST_ROUNDS = 5, 24, 3, 3
 # The heats may cost this many passes over all the data, plus a few milliseconds' worth of multiply-adds.
-BUDGET_PASSES, BUDGET_WORK = E("BP",6.), E("BW",1e8)
+BUDGET_PASSES, BUDGET_WORK = 8, 5e7
 
 
 class Field(NamedTuple):
@@ -32,7 +29,7 @@ class Field(NamedTuple):
         """The one ranking of fits: valid ones, then those with the fewest spikes, then the highest objective."""
         return np.lexsort((-objective, self.spikes.sum(axis=2), ~np.isfinite(objective)))
 
-    def winners(self, margin: float) -> Array:
+    def winners(self, margin: Array | float) -> Array:
         """The best runner of each problem. The first keeps its place unless another beats it by `margin`."""
         return self._order(self.objective + margin * (np.arange(self.objective.shape[1]) == 0))[:, 0]
 
@@ -87,5 +84,5 @@ def race(family: Family, source: Source, samples: Samples, sets: Array, sizes: A
         if not (abs(field.objective[:, 0] - leader) > HEAT.tol).any():
             break
     for stage, larger in enumerate(samples.larger()):
-        field = run(family, larger, field.best(1 if stage else 2).points, sets, FINAL, summary)
+        field = run(family, larger, field.best(1 if stage else FINALISTS).points, sets, HEAT, summary)
     return family.with_given(field.best(1).points[:, 0])
