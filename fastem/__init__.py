@@ -1,7 +1,36 @@
 """Fast, trustworthy expectation-maximisation on the CPU."""
 
+from . import plot, reference
 from .estimators.bayesian import BayesianGaussianMixture
 from .estimators.exponential import BernoulliMixture, Mixture, MultinomialMixture, PoissonMixture
 from .estimators.gaussian import GaussianMixture
+from .estimators.selection import GaussianMixtureIC
 from .estimators.student import StudentTMixture
 from .families.distributions import ExponentialFamily
+from .general import DecreaseWarning, run_em
+from .kernels.warm import precompile
+from .many import fit_many
+from .resampling import bootstrap
+from .storage import load, save
+
+__version__ = "0.1.0"
+__all__ = [
+    "BayesianGaussianMixture",
+    "BernoulliMixture",
+    "DecreaseWarning",
+    "ExponentialFamily",
+    "GaussianMixture",
+    "GaussianMixtureIC",
+    "Mixture",
+    "MultinomialMixture",
+    "PoissonMixture",
+    "StudentTMixture",
+    "bootstrap",
+    "fit_many",
+    "load",
+    "plot",
+    "precompile",
+    "reference",
+    "run_em",
+    "save",
+]

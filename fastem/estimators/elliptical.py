@@ -50,7 +50,8 @@ class Elliptical(Fitting):
         """The arguments of a Gaussian family."""
         k, d = int(self.n_components), source.summary.n_features
         if continuing:
-            columns = Columns(np.zeros((1, d)), np.sqrt(self.reg_covar_ / floor.SHARE)[None])
+            parts = self._parameters()[1][0, 0], np.sqrt(self.reg_covar_ / floor.SHARE + (self.reg_covar_ == 0))
+            columns = Columns(*(np.tile(part, (len(source.summary.totals), 1)) for part in parts))
         else:
             columns = measure_columns(source, k)
         reg_covar = None if isinstance(self.reg_covar, str) else self.reg_covar

@@ -57,6 +57,22 @@ def require_rows(n_components: int, counted: float) -> None:
         )
 
 
+def ready_to_fit(source: Source, n_components: int) -> Source:
+    require_rows(n_components, source.summary.counted.min())
+    if not source.summary.has_gaps:
+        return source
+    require_observed(source)
+    return grouped_by_pattern(source)[0] if isinstance(source, Rows) and len(source.x) == 1 else source
+
+
+def require_room(family: Family, mixtures: int) -> None:
+    if family.size * mixtures > MOST_PARAMETERS:
+        raise ValueError(
+            f"{mixtures} mixtures of {family.k} components on {family.d} columns need {family.size * mixtures:,} numbers, "
+            f"and the limit is {MOST_PARAMETERS:,}. Use fewer components, columns or starts, or covariance_type='diag'."
+        )
+
+
 class Fitting(Inference):
     n_components: int
     tol: float | str
@@ -164,11 +180,7 @@ class Fitting(Inference):
             raise
 
     def _fit_source(self, source: Source) -> None:
-        require_rows(self.n_components, source.summary.counted[0])
-        if source.summary.has_gaps:
-            require_observed(source)
-            source = grouped_by_pattern(source)[0] if isinstance(source, Rows) else source
-        fits = self._solve(source, generator(self.random_state), self.verbose)
+        fits = self._solve(ready_to_fit(source, self.n_components), generator(self.random_state), self.verbose)
         if fits.failed[0]:
             raise ValueError(self._failure)
         vars(self).update(fits.of(0))
@@ -194,22 +206,18 @@ class Fitting(Inference):
             return Stopping(problem.family.tolerance(problem.source.summary)[problem.sets], self.max_iter, projected=True)
         return Stopping(self.tol / unit[problem.sets], self.max_iter)
 
-    def _solve(self, source: Source, rng: np.random.Generator, verbose: int = 0) -> Fits:
-        """Fit every data set of the source. The estimator is only read."""
-        family, source = self._family(source)
+    def _solve(self, source: Source, rng: np.random.Generator, verbose: int = 0, continuing: bool = False) -> Fits:
+        """Fit every data set of the source. The estimator is only read. If `continuing`, start from its fit."""
+        family, source = self._family(source, continuing)
         sets, unit, previous = np.arange(len(source.summary.totals)), self._objective_unit(source), -np.inf
-        if family.size > MOST_PARAMETERS:
-            raise ValueError(
-                f"{family.k} components on {family.d} columns need {family.size:,} numbers, and the limit is "
-                f"{MOST_PARAMETERS:,}. Use fewer components or columns, or covariance_type='diag'."
-            )
+        require_room(family, self.n_init)
         # Small matrices never wake BLAS's threads, and setting the limit takes time.
         with serial_blas() if family.size * source.summary.n_rows > 2**18 else contextlib.nullcontext():
-            if self._is_warm():
+            if continuing or self._is_warm():
                 if len(self.weights_) != self.n_components:
                     raise ValueError(f"warm_start cannot change n_components from {len(self.weights_)}.")
                 starts = [self._point(family).repeat(len(sets), axis=0)]
-                previous = getattr(self, "lower_bound_", previous) / unit[0]
+                previous = previous if continuing else getattr(self, "lower_bound_", previous) / unit[0]
             else:
                 tries = 1 if family.k == 1 or family.given.keys() == family.fields.keys() else self.n_init
                 starts = [choose_start(family, source, self.init_params, rng) for _ in range(tries)]

@@ -1,6 +1,7 @@
 """The Gaussian mixture, fitted by maximum likelihood."""
 
 from collections.abc import Collection
+from functools import cached_property
 
 import numpy as np
 
@@ -26,12 +27,19 @@ class Gaussian(Family):
         k, d = structure.k, structure.d
         super().__init__(k, d, means=(k, d), covariances=structure.shape, **more)
         self.structure, self.columns, self.fixed = structure, columns, fixed
-        self.widening = 1 + JITTER * np.eye(d) if reg_covar is None and not structure.diagonal else 1.0
+        self.automatic = reg_covar is None
         ridge = floor.SHARE * columns.scales**2 if reg_covar is None else np.full(columns.scales.shape, float(reg_covar))
         if structure.code[1] == "I":  # one variance serves all columns, so it must not swamp the smallest
             ridge[:] = ridge.min(axis=1, keepdims=True)
         self.ridge = ridge[:, None]
-        self.floor = from_diagonals(self.ridge, structure.diagonal)
+
+    @cached_property
+    def floor(self) -> Array:
+        return from_diagonals(self.ridge, self.structure.diagonal)
+
+    @cached_property
+    def widening(self) -> Array | float:
+        return 1 + JITTER * np.eye(self.d) if self.automatic and not self.structure.diagonal else 1.0
 
     def normals(self, points: Array, sets: Array) -> Normals:
         weights, means, covariances = self.unpack(points)

@@ -1,8 +1,9 @@
 """A batch of Gaussian mixtures on their way through the sweep: choosing the kernel and precision, reading the sums."""
 
+import copy
 import functools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -50,6 +51,14 @@ class Normals:
     ) -> None:
         self.weights, self.means, self.factors, self.inflation = weights, means, factors, inflation
         self.log_weights = np.log(weights) if log_weights is None else log_weights
+
+    def of_column(self, j: int) -> Self:
+        """The same components on one column alone."""
+        alone, roots = copy.copy(self), 1 / self.factors[..., None] if self.factors.ndim == 3 else np.linalg.inv(self.factors)
+        scales = np.linalg.norm(roots[:, :, j], axis=2, keepdims=True)
+        alone.means = self.means[..., j, None]
+        alone.factors = np.broadcast_to(1 / scales, alone.means.shape)
+        return alone
 
     def suit_float32(self, magnitude: float) -> bool:
         """Whether float32 has the range and the digits for these parameters, on data up to this size."""

@@ -9,14 +9,18 @@ THIN = 200  # how many times less than its host a spike varies, in some directio
 INSIDE = 1e-9  # a component is isolated if the others put less than this of their mass as far out
 
 
+def floored_directions(factors: Array, ridge: Array) -> Array:
+    """About how many directions of each component have no variance but the floor. Collinear columns add to all."""
+    shares = (factors * ridge[:, None]) @ factors.swapaxes(2, 3) if factors.ndim == 4 else factors**2 * ridge
+    return (shares**2).reshape(*factors.shape[:2], -1).sum(axis=2)
+
+
 def find_spikes(weights: Array, means: Array, covariances: Array, factors: Array, ridge: Array, rows: Array) -> Array:
     """Components that rest on a few rows or on the floor, inside a far wider one. `rows` counts each mixture's data."""
     spikes, d, matrices = np.zeros(weights.shape, bool), means.shape[2], factors.ndim == 4
     if factors.shape[1] < weights.shape[1]:
         return spikes
-    # The number of directions in which the floor is all the variance. Collinear columns add to every component's.
-    shares = (factors * ridge[:, None]) @ factors.swapaxes(2, 3) if matrices else factors**2 * ridge
-    floored = (shares**2).reshape(*weights.shape, -1).sum(axis=2)
+    floored = floored_directions(factors, ridge)
     few = weights * rows[:, None] < 3 + 2 * (d + 1 if matrices else 2)
     suspects = (weights > 0) & (few | (floored > floored.min(axis=1, keepdims=True) + 0.8))
     for k in np.flatnonzero(suspects.any(axis=0)):

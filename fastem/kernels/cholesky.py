@@ -35,7 +35,7 @@ def _whiten_small(covariances: Array, factors: Array) -> None:
 
 
 @functools.cache
-def _compiled() -> Function:
+def compiled() -> Function:
     return entry(_whiten_small, types.none(readonly(types.float64, 3), types.float64[:, :, ::1]))
 
 
@@ -45,7 +45,7 @@ def whitening_factors(covariances: Array) -> Array:
     matrices = covariances.reshape(-1, d, d)
     factors = np.empty(matrices.shape)
     if d < LAPACK_FROM:
-        _compiled()(matrices, factors)
+        compiled()(matrices, factors)
         return factors.reshape(covariances.shape)
     for matrix, factor in zip(matrices, factors, strict=True):
         upper, failed = lapack.dpotrf(matrix.T)

@@ -109,7 +109,7 @@ def _kmeans(
 
 
 @functools.cache
-def _compiled() -> Function:
+def compiled() -> Function:
     real, whole = types.float64, types.int64
     inputs = real[:, :, :, ::1], real[:, ::1], whole[:, ::1], real[:, :, ::1], real[:, ::1]
     return entry(_kmeans, types.none(types.intp, whole[::1], *inputs, *[real[:, :, ::1]] * 4, *[whole[:, ::1]] * 3))
@@ -135,5 +135,5 @@ def kmeans(views: Array, weights: Array, jobs: Array, draws: Array, n_jobs: int 
     shapes = (k + trials, d), (k + trials + 2, size), (trials + 2, tiles * size), (k, d + 1)
     scratch = *(aligned((workers, *shape), real) for shape in shapes), np.empty((workers, trials + 8), np.int64)
     labels, seeds = np.full((len(jobs), tiles * size), -1), np.zeros((len(jobs), k), np.int64)
-    run_in_threads(_compiled(), workers, (np.zeros(1, np.int64), x, w, jobs, draws, terms, *scratch, labels, seeds))
+    run_in_threads(compiled(), workers, (np.zeros(1, np.int64), x, w, jobs, draws, terms, *scratch, labels, seeds))
     return labels[:, :n], seeds

@@ -57,6 +57,7 @@ def _share(function: Callable[["Rows"], Array], total: float, rows: "Rows") -> A
 class Rows(Source):
     """Checked data in memory: an array (sets, rows, features), or one CSR matrix.
 
+    Sets that differ only in their weights may share one x.
     `weights` (sets, rows) are scaled to average 1 where positive, so float32 can hold them.
     `known` is (1, rows), or (mixtures, rows) for one batch: each row's component, or -1.
     """
@@ -111,7 +112,10 @@ class Rows(Source):
         known = self.known
         if known is not None and len(known) != len(job.sets):
             known = np.broadcast_to(known, (len(job.sets), known.shape[1]))
-        sums = launch.run(job, want, self.x, self.weights, known, self.n_jobs)
+        x, sets = self.x, len(self.summary.totals)
+        if sets > 1 and x.ndim == 3:
+            x = np.broadcast_to(x, (sets, *x.shape[1:]))
+        sums = launch.run(job, want, x, self.weights, known, self.n_jobs)
         sums /= self.summary.counted.take(job.sets)[:, None]
         return sums
 
@@ -130,6 +134,9 @@ class Rows(Source):
     def pieces(self, values_per_row: int) -> Iterable[tuple[slice, "Rows"]]:
         """The rows in slices, so that a few numbers for each row and component take bounded memory."""
         step = max(64, 2**19 // values_per_row)
+        if step >= self.summary.n_rows:
+            yield slice(0, step), self.labelled(None)
+            return
         for start in range(0, self.summary.n_rows, step):
             span = slice(start, start + step)
             x = self.x[span] if self.summary.sparse else self.x[:, span]

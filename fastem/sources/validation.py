@@ -108,11 +108,11 @@ def as_rows(x: Any, rules: Rules, sample_weight: Any = None, known: Array | None
 
 
 def _observed(rows: Rows) -> Array:
-    return (~np.isnan(rows.x[0]) & (rows.row_weights()[0, :, None] > 0)).any(axis=0)
+    return (~np.isnan(rows.x) & (rows.row_weights()[..., None] > 0)).any(axis=1)
 
 
 def require_observed(source: Source) -> None:
-    unseen = np.flatnonzero(~np.any(list(source.map(_observed)), axis=0))
+    unseen = np.flatnonzero(~np.any(list(source.map(_observed)), axis=0).all(axis=0))
     if len(unseen):
         raise ValueError(f"Columns {unseen.tolist()} are NaN in every row, so nothing can be learnt about them.")
 

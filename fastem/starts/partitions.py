@@ -23,8 +23,10 @@ def views_of(x: Array, weights: Array, local_scales: Array | None) -> Array:
     spread = np.sqrt(shares @ (centred * centred))
     spread = np.where(spread > 0, spread, 1)
     standard = centred / spread
-    variances, axes = np.linalg.eigh((standard.swapaxes(1, 2) * shares) @ standard)
-    whitened = standard @ (axes / np.sqrt(np.maximum(variances, 1e-6))[:, None])
+    whitened = standard
+    if x.shape[2] <= min(x.shape[1] // 2, 1024):  # else whitening makes all rows alike, at great cost
+        variances, axes = np.linalg.eigh((standard.swapaxes(1, 2) * shares) @ standard)
+        whitened = standard @ (axes / np.sqrt(np.maximum(variances, 1e-6))[:, None])
     local = standard if local_scales is None else x / local_scales[:, None]
     return np.stack([x / spread, x, whitened, local], axis=1)
 
@@ -50,8 +52,8 @@ def unlike_partitions(views: Array, rows: Rows, sets: Array, sizes: Array, count
     steps = np.where(turn // 4 % 2, 0, RACE_LLOYD_STEPS)
     view = sets.repeat(count) * 4 + turn % 4
     labels = cluster(views, rows.row_weights(), view, sizes.repeat(count), trials, steps, rng, rows.n_jobs)[0]
-    whitened = views[sets, 2]
-    ranks = np.einsum("snd,snd->sn", whitened, whitened).argsort().argsort()
+    whitened = views[:, 2] - rows.row_weights()[:, None] @ views[:, 2] / rows.summary.counted[:, None, None]
+    ranks = np.einsum("snd,snd->sn", whitened, whitened).argsort().argsort()[sets]
     labels[4::count] = ranks * sizes[:, None] // ranks.shape[1]
     return labels
 

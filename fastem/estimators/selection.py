@@ -1,0 +1,187 @@
+"""`GaussianMixtureIC`."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ..families.family import Array
+from ..families.floor import measure_columns
+from ..families.structure import CODES, ONE_COLUMN_CODES, Structure
+from ..kernels.blas import serial_blas
+from ..sources.source import Source
+from ..starts.grid import Cautious, Cells, Grid
+from ..starts.race import judged
+from .fitting import ready_to_fit, require_room
+from .gaussian import GaussianMixture
+from .inference import generator
+from .parameters import NONE, Allowed, check_settings, one_of, whole
+from .progress import bar
+from .summary import Summary
+
+
+def _one_or_more(rule: Allowed) -> Allowed:
+    return Allowed(
+        f"{rule.words}, or a list of such",
+        lambda value: rule.holds(value) or (np.ndim(value) == 1 and len(value) > 0 and all(map(rule.holds, value))),
+    )
+
+
+def _from_winner(name: str) -> Callable[..., Any]:
+    def method(self: "GaussianMixtureIC", X: Any, *arguments: Any, **options: Any) -> Any:
+        return getattr(self._winner(), name)(X, *arguments, **options)
+
+    method.__name__, method.__doc__ = name, f"`best_estimator_.{name}`."
+    return method
+
+
+class GaussianMixtureIC(DensityMixin, BaseEstimator):
+    """Choose the number of components and the covariance structure by an information criterion.
+
+    Parameters
+    ----------
+    n_components : int or list of int
+    covariance_types : str or list of str, optional
+        By default, all 14 structures, or "E" and "V" for one column.
+    criterion : "bic", "aic" or "icl"
+        Lower is better.
+    random_state, n_jobs, verbose, missing
+        As for `GaussianMixture`.
+
+    Attributes
+    ----------
+    best_estimator_ : GaussianMixture
+    best_index_ : int
+        Its row in `results_`.
+    results_ : dict of ndarray
+        The columns covariance_type, n_components, log_likelihood, n_parameters, bic, aic, icl and degenerate.
+        A degenerate cell has a collapsed or empty component, or too few rows. Its figures are NaN.
+    """
+
+    _allowed: ClassVar[dict[str, Allowed]] = {
+        "n_components": _one_or_more(whole(1)),
+        "covariance_types": NONE | _one_or_more(GaussianMixture._allowed["covariance_type"]),
+        "criterion": one_of("bic", "aic", "icl"),
+    } | {name: GaussianMixture._allowed[name] for name in ("n_jobs", "verbose", "missing")}
+
+    def __init__(
+        self,
+        n_components: int | Iterable[int] = (1, 2, 3, 4, 5, 6, 7, 8, 9),
+        *,
+        covariance_types: str | Iterable[str] | None = None,
+        criterion: str = "bic",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        missing: str = "raise",
+    ) -> None:
+        self.n_components, self.covariance_types, self.criterion = n_components, covariance_types, criterion
+        self.random_state, self.n_jobs, self.verbose, self.missing = random_state, n_jobs, verbose, missing
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit every cell of the grid, and then the winner to `GaussianMixture`'s own tolerance."""
+        check_settings(vars(self), self._allowed)
+        model = GaussianMixture(random_state=self.random_state, n_jobs=self.n_jobs, missing=self.missing)
+        sizes = np.unique(np.atleast_1d(self.n_components))
+        with np.errstate(all="ignore"), serial_blas():
+            source = ready_to_fit(model._source(X, sample_weight, model._fitting_rules(), reset=True), sizes[0])
+            results, best = self._search(model, source, sizes)
+        vars(self).pop("feature_names_in_", None)
+        vars(self).update({name: value for name, value in vars(model).items() if name.endswith("_in_")})
+        self.results_, self.best_index_, self.best_estimator_ = results, best, model
+        return self
+
+    def _search(self, model: GaussianMixture, source: Source, sizes: Array) -> tuple[dict[str, Array], int]:
+        """Fit `model` as the winner. Returns the table, and the winner's row."""
+        d, total, names = source.summary.n_features, source.summary.totals[0], self.covariance_types
+        names = list(dict.fromkeys(map(str, np.atleast_1d((CODES if d > 1 else ONE_COLUMN_CODES) if names is None else names))))
+        possible = sizes[sizes <= source.summary.counted[0]]
+        columns = measure_columns(source, int(possible[-1]))
+        families = [Cautious(Structure.named(name, int(possible[-1]), d), columns, None) for name in names]
+        largest = max(families, key=lambda family: family.size)
+        require_room(largest, len(possible))
+        grid, found = Grid(largest, source, possible, generator(self.random_state)), []
+        with bar(len(names), type(self).__name__, "structure", self.verbose) as shown:
+            for family in families:
+                found.append(grid.fit(family))
+                shown.update()
+
+        finished: dict[int, dict[str, Any]] = {}
+        while True:  # finishing a cell changes its figures, and may show it to be degenerate
+            results = _table(names, sizes, found, d, total)
+            if results["degenerate"].all():
+                raise ValueError("Every cell of the grid is degenerate. Try fewer components or simpler structures.")
+            best = int(np.nanargmin(results[self.criterion]))
+            i, j = divmod(best, len(sizes))
+            if best in finished:
+                vars(model).update(finished[best])
+                return results, best
+            cell = self._finish(model, families[i], found[i].points[j], int(sizes[j]), grid)
+            finished[best] = dict(vars(model))
+            for column, value in zip(found[i][1:], cell[1:], strict=True):
+                column[j] = value[0]
+
+    @staticmethod
+    def _finish(model: GaussianMixture, padded: Cautious, point: Array, k: int, grid: Grid) -> Cells:
+        structure, source = padded.structure._replace(k=k), grid.source
+        family = Cautious(structure, padded.columns, None)
+        start = model._public(structure, *(values[:, :k] for values in padded.unpack(point[None])))
+        vars(model).update({name: values[0] for name, values in start.items()}, reg_covar_=family.ridge[0, 0])
+        model.set_params(n_components=k, covariance_type=structure.name)
+        fits = model._solve(source, generator(0), continuing=True)
+        vars(model).update(fits.of(0))
+        objective = np.where(fits.failed, np.nan, model.lower_bound_)
+        return grid.assess(family, judged(family, model._point(family), objective, grid.sets[:1], source.summary), np.array([k]))
+
+    def _winner(self) -> GaussianMixture:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    predict, predict_proba, score_samples = map(_from_winner, ("predict", "predict_proba", "score_samples"))
+    bic, aic, icl = map(_from_winner, ("bic", "aic", "icl"))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """`best_estimator_.score`."""
+        return self._winner().score(X, y, sample_weight)
+
+    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+        """`best_estimator_.sample`."""
+        return self._winner().sample(n_samples)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """`fit`, then `predict` on the same rows."""
+        return self.fit(X, y, sample_weight).predict(X)
+
+    def summary(self) -> Summary:
+        """The three best cells, and the winner's own summary."""
+        winner, results = self._winner(), self.results_
+        values = results[self.criterion]
+        leaders = [f"{results['covariance_type'][i]}, {results['n_components'][i]}: {values[i]:.2f}" for i in values.argsort()[:3]]
+        return Summary(f"Lowest {self.criterion.upper()} of {len(values)} cells: {'; '.join(leaders)}\n\n{winner.summary()}")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "marginalize"
+        return tags
+
+
+def _table(names: list[str], sizes: Array, found: list[Cells], d: int, n: float) -> dict[str, Array]:
+    degenerate, likelihoods = np.ones((len(names), len(sizes)), bool), np.full((2, len(names), len(sizes)), np.nan)
+    for i, cells in enumerate(found):
+        degenerate[i, : len(cells.points)] = cells.degenerate
+        likelihoods[:, i, : len(cells.points)] = np.where(cells.degenerate, np.nan, cells[1:3])
+    likelihood, classification = n * likelihoods.reshape(2, -1)
+    free = np.array([k * (d + 1) - 1 + Structure.named(name, k, d).n_parameters() for name in names for k in sizes.tolist()])
+    return {
+        "covariance_type": np.repeat(names, len(sizes)),
+        "n_components": np.tile(sizes, len(names)),
+        "log_likelihood": likelihood,
+        "n_parameters": free,
+        "bic": -2 * likelihood + free * math.log(n),
+        "aic": -2 * likelihood + 2 * free,
+        "icl": -2 * classification + free * math.log(n),
+        "degenerate": degenerate.ravel(),
+    }

@@ -1,0 +1,151 @@
+"""`run_em`: the estimators' loop, for your own latent-variable model."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .em import Array, Stopping, climb
+from .estimators.parameters import FLAG, NOT_NEGATIVE, check_settings, one_of, whole
+
+ROUNDING = 1e-10  # of the objective's size
+
+
+class EMResult(NamedTuple):
+    """The result of `run_em`."""
+
+    params: Any  # one M-step beyond the last objective
+    history: Array  # the objective after each pass; a rejected extrapolation repeats the one before
+    converged: bool
+    n_passes: int  # calls of e_step
+    statistics: Any  # those that gave `params`
+
+
+class DecreaseWarning(UserWarning):
+    """A plain EM step lowered the objective, which a correct E-step and M-step cannot do."""
+
+
+def _leaves(params: Any) -> list[Array]:
+    return [leaf for part in params for leaf in _leaves(part)] if isinstance(params, tuple) else [np.asarray(params, float)]
+
+
+def _rebuilt(like: Any, leaves: list[Array]) -> Any:
+    """Parameters with the structure of `like`, which use up `leaves`."""
+    if isinstance(like, tuple):
+        return getattr(like, "_make", tuple)([_rebuilt(part, leaves) for part in like])
+    return leaves.pop(0).reshape(np.shape(like)).copy() if np.ndim(like) else leaves.pop(0).item()
+
+
+class _UserModel:
+    """The user's two steps, as a batch of one problem."""
+
+    def __init__(self, e_step: Callable[..., Any], m_step: Callable[..., Any], start: Any, valid: Any, carry: Any) -> None:
+        self.user_e_step, self.user_m_step, self.start, self.valid = e_step, m_step, start, valid
+        self.shapes = [leaf.shape for leaf in _leaves(start)]
+        self.ends = np.cumsum([leaf.size for leaf in _leaves(start)])
+        self.carries, self.statistics = carry is not None, carry
+        self.plain, self.best, self.calls, self.warned = self.point(start), -np.inf, 0, False
+        self.errors = np.geterr()
+        self.first: tuple[Array, Any] | None = None
+
+    def point(self, params: Any) -> Array:
+        leaves = _leaves(params)
+        if [leaf.shape for leaf in leaves] != self.shapes:
+            raise ValueError(f"m_step returned shapes {[leaf.shape for leaf in leaves]}, but start has {self.shapes}.")
+        return np.concatenate([leaf.ravel() for leaf in leaves])[None]
+
+    def params(self, points: Array) -> Any:
+        return _rebuilt(self.start, np.split(points[0], self.ends[:-1]))
+
+    def e_step(self, points: Array, active: Any = None) -> tuple[Array, Any]:
+        if self.first is not None:
+            first, self.first = self.first, None
+            return first
+        params, leaped = self.params(points), not np.array_equal(points, self.plain, equal_nan=True)
+        if leaped and self.valid and not self.valid(params):
+            return np.array([np.nan]), None
+        # A leap may be rejected, so it must not spoil the carried statistics, or warn of its own NaN.
+        carried = (copy.deepcopy(self.statistics) if leaped else self.statistics,) if self.carries else ()
+        with np.errstate(all="ignore") if leaped else np.errstate(**self.errors):
+            objective, statistics = self.user_e_step(params, *carried)
+        objective, self.calls = float(objective), self.calls + 1
+        if not leaped:
+            self._check_plain(objective)
+        return np.array([objective]), (objective, statistics)
+
+    def _check_plain(self, objective: float) -> None:
+        if not np.isfinite(objective):
+            raise ValueError(f"e_step gave the objective {objective} " + ("after a plain EM step." if self.calls > 1 else "at the start."))
+        if objective < self.best - ROUNDING * (1 + abs(self.best)) and not self.warned:
+            self.warned = True
+            message = f"A plain EM step lowered the objective from {self.best:.12g} to {objective:.12g}. Check e_step and m_step."
+            warnings.warn(message, DecreaseWarning, stacklevel=5)
+
+    def m_step(self, statistics: Any, points: Array, active: Array) -> Array:
+        self.best, self.statistics = statistics
+        with np.errstate(**self.errors):
+            self.plain = self.point(self.user_m_step(self.statistics, self.params(points)))
+        return self.plain
+
+    def constrain(self, proposals: Array, plain: Array, active: Array) -> Array:
+        return proposals
+
+    def scales(self, points: Array, active: Array) -> Array:
+        parts = np.split(points[0], self.ends[:-1])
+        return np.concatenate([np.full(len(part), 1 / (abs(part).max(initial=0) or 1)) for part in parts])[None]
+
+
+def run_em(
+    e_step: Callable[..., tuple[float, Any]],
+    m_step: Callable[[Any, Any], Any],
+    start: Any,
+    *,
+    tol: float | str = "auto",
+    max_iter: int = 10_000,
+    accelerate: bool = True,
+    callback: Callable[[int, float, Any], bool | None] | None = None,
+    valid: Callable[[Any], bool] | None = None,
+    carry: Any = None,
+) -> EMResult:
+    """Maximise a likelihood, or a bound on it, by EM.
+
+    Parameters
+    ----------
+    e_step : callable
+        `e_step(params)` returns `(objective, statistics)`.
+    m_step : callable
+        `m_step(statistics, params)` returns new parameters. It need only improve them.
+    start : float, array, or tuple of them
+    tol : float or "auto"
+        Stop when a plain step changes the objective by less than this. "auto" stops when the gain
+        still to come is 1e-12 of the objective's size.
+    max_iter : int
+    accelerate : bool
+        Extrapolate the steps. A point is dropped if its objective is lower or not finite.
+    callback : callable, optional
+        `callback(iteration, objective, params)` follows each pass, and stops the run by returning True.
+    valid : callable, optional
+        `valid(params)` says whether an extrapolated point may be given to `e_step`.
+    carry : object, optional
+        For an E-step that only improves q. If given, the call is `e_step(params, statistics)`, with the
+        statistics of the last accepted step, which are never extrapolated. This is their first value.
+
+    Returns
+    -------
+    EMResult
+        `params`, `history`, `converged`, `n_passes` and `statistics`.
+    """
+    check_settings(locals(), {"tol": one_of("auto") | NOT_NEGATIVE, "max_iter": whole(1), "accelerate": FLAG})
+    model = _UserModel(e_step, m_step, start, valid, carry)
+    model.first = first = model.e_step(model.plain)  # its objective sets the scale of the default tolerance
+    stopping = Stopping(1e-12 * (abs(first[0][0]) or 1), max_iter, True) if isinstance(tol, str) else Stopping(tol, max_iter)
+
+    def report(passes: int, objective: Array, points: Array) -> bool:
+        with np.errstate(**model.errors):
+            return bool(callback and callback(passes, float(objective[0]), model.params(points)))
+
+    with np.errstate(all="ignore"):
+        result = climb(model, model.plain, stopping, accelerate, report if callback else None)
+    return EMResult(model.params(result.points), result.history(0), bool(result.converged[0]), model.calls, model.statistics)

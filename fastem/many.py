@@ -1,0 +1,183 @@
+"""Many small fits in one call."""
+
+import copy
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from .estimators.fitting import Fits, Fitting, ready_to_fit
+from .estimators.inference import generator
+from .estimators.parameters import check_settings
+from .estimators.progress import bar
+from .families.family import Array
+from .kernels.blas import serial_blas
+from .kernels.threads import thread_count
+from .sources.source import Rows, Summary
+from .sources.validation import Rules, as_matrix, as_rows, as_weights, inspect_values
+from .starts.samples import FIRST_ROWS
+
+BATCH_VALUES = 2**19  # of data and parameters in one batch
+
+
+class FittedModels(Sequence[Any]):
+    """The fitted estimator for each data set, or None where the fit failed. Each is built when it is asked for.
+
+    Attributes
+    ----------
+    errors : dict of int to Exception
+        Which data sets failed, and why.
+    """
+
+    def __init__(self, template: Fitting, count: int) -> None:
+        self._template, self.errors = template, dict[int, Exception]()
+        self._places: list[tuple[Fits, int, int] | None] = [None] * count
+        self._names: dict[int, Array] = {}
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Any]: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        if (place := self._places[index]) is None:
+            return None
+        fits, position, width = place
+        model = object.__new__(type(self._template))
+        vars(model).update(vars(self._template) | fits.of(position), n_features_in_=width)
+        if (names := self._names.get(index % len(self))) is not None:
+            model.feature_names_in_ = names
+        return model
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} fitted {type(self._template).__name__} models, of which {len(self.errors)} failed>"
+
+
+class _Item(NamedTuple):
+    place: int
+    x: Any
+    weights: Array | None
+
+
+def _stacked(items: list[_Item], rules: Rules, n_components: int) -> Rows:
+    """The sets as one block. Short ones are padded with their first row, at weight 0."""
+    if len(items) == 1:
+        rows = ready_to_fit(as_rows(items[0].x, rules, items[0].weights), n_components)
+        assert isinstance(rows, Rows)
+        return rows
+    lengths = np.array([len(item.x) for item in items])
+    present = np.arange(lengths.max()) < lengths[:, None]
+    x, weights = np.concatenate([item.x for item in items]), None
+    values = inspect_values(x, rules)
+    if not present.all():
+        x = x.take((lengths.cumsum() - lengths)[:, None] + np.arange(lengths.max()) * present, axis=0)
+    x = x.reshape(*present.shape, -1)
+    if not present.all() or any(item.weights is not None for item in items):
+        weights = np.zeros(present.shape)
+        weights[present] = np.concatenate([np.ones(len(item.x)) if item.weights is None else item.weights for item in items])
+    rows = Rows.weighted(x, weights, Summary(0, 0, x.dtype, lengths, lengths, *values), n_jobs=rules.n_jobs)
+    ready_to_fit(rows, n_components)
+    return rows
+
+
+def _solve(model: Fitting, items: list[_Item], rules: Rules, rng: np.random.Generator) -> list[tuple[list[_Item], Any]]:
+    """Batches with their fits or their error. A batch with a bad set is halved until that set stands alone."""
+    try:
+        with np.errstate(all="ignore"):
+            return [(items, model._solve(_stacked(items, rules, model.n_components), rng))]
+    except ValueError as error:
+        if len(items) == 1:
+            return [(items, error.with_traceback(None))]
+    return _solve(model, items[: len(items) // 2], rules, rng) + _solve(model, items[len(items) // 2 :], rules, rng)
+
+
+def _batches(model: Fitting, items: list[_Item]) -> Iterator[list[_Item]]:
+    """Sets of one width and dtype, and of like length, go together. Large and sparse ones go alone."""
+    alike = defaultdict(list)
+    for item in items:
+        if sparse.issparse(item.x) or len(item.x) > FIRST_ROWS:
+            yield [item]
+        else:
+            alike[item.x.shape[1], item.x.dtype.char, len(item.x).bit_length()].append(item)
+    for (d, _, bits), group in alike.items():
+        starts = model.n_init * (8 if model.init_params == "race" else 1)
+        size = max(1, BATCH_VALUES // (starts * d * (2**bits // 2 + 8 * model.n_components * d)))
+        size = -(-len(group) // (2 * -(-len(group) // (2 * size))))  # an even number of equal batches
+        yield from (group[start : start + size] for start in range(0, len(group), size))
+
+
+def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> FittedModels:
+    """Fit a copy of the estimator to each data set. The fits run in batches, in parallel, and each stops on its own.
+
+    Parameters
+    ----------
+    estimator : mixture
+        It is not changed. If it is fitted and has `warm_start`, every fit starts from it.
+    datasets : array of shape (n_sets, n_samples, n_features), or list of array-like
+    sample_weight : array of shape (n_sets, n_samples), or list of array-like or None, optional
+
+    Returns
+    -------
+    FittedModels
+        A sequence of fitted estimators. A bad data set gives None, and its reason is in `errors`.
+    """
+    if not isinstance(estimator, Fitting):
+        raise TypeError(f"fit_many takes one of fastem's mixtures, but not {type(estimator).__name__}.")
+    check_settings(vars(estimator), estimator._allowed)
+    if getattr(datasets, "ndim", 3) != 3 or not hasattr(datasets, "__len__"):
+        raise ValueError("datasets must be a 3-D array, or a list of 2-D ones.")
+    if sample_weight is not None and len(sample_weight) != len(datasets):
+        raise ValueError(f"sample_weight has {len(sample_weight)} entries, for {len(datasets)} data sets.")
+    model = copy.deepcopy(estimator) if estimator._is_warm() else clone(estimator)
+    results, rules, items = FittedModels(model, len(datasets)), model._fitting_rules(), []
+    for place, X in enumerate(datasets):
+        try:
+            x, weights = as_matrix(X, rules), None if sample_weight is None else sample_weight[place]
+            if type(X) is not np.ndarray or model._is_warm():
+                named = copy.copy(model)
+                named._check_columns(X, x.shape[1], reset=not model._is_warm())
+                if hasattr(named, "feature_names_in_"):
+                    results._names[place] = named.feature_names_in_
+            items.append(_Item(place, x, None if weights is None else as_weights(weights, x.shape[0])))
+        except (ValueError, TypeError) as error:
+            results.errors[place] = error.with_traceback(None)
+
+    batches, threads = list(_batches(model, items)), thread_count(model.n_jobs)
+    workers = threads if len(batches) >= threads else 1  # few batches share the threads among their own rows
+    rules, seeds = rules._replace(n_jobs=1 if workers > 1 else model.n_jobs), generator(model.random_state).spawn(len(batches))
+    doubtful = 0
+    with ThreadPoolExecutor(workers) as pool, serial_blas(), bar(len(items), "fit_many", "fit", model.verbose) as shown:
+        for solved in pool.map(lambda batch, rng: _solve(model, batch, rules, rng), batches, seeds):
+            for batch, fits in solved:
+                doubtful += _record(results, batch, fits)
+                shown.update(len(batch))
+    results.errors = dict(sorted(results.errors.items()))
+    if results.errors:
+        place, reason = next(iter(results.errors.items()))
+        warnings.warn(f"{len(results.errors)} of {len(results)} fits failed: see `errors`. Set {place}: {reason}", stacklevel=2)
+    if doubtful and model.max_iter:
+        warnings.warn(f"{doubtful} of {len(results)} fits did not converge, or have a collapsed component.", ConvergenceWarning, stacklevel=2)
+    return results
+
+
+def _record(results: FittedModels, batch: list[_Item], fits: Fits | Exception) -> int:
+    """File a batch's outcome, and count its doubtful fits."""
+    if isinstance(fits, Exception):
+        results.errors[batch[0].place] = fits
+        return 0
+    for position, (item, failed) in enumerate(zip(batch, fits.failed.tolist(), strict=True)):
+        if failed:
+            results.errors[item.place] = ValueError(results._template._failure)
+        else:
+            results._places[item.place] = fits, position, item.x.shape[1]
+    return int(np.count_nonzero(~fits.failed & (~fits.attributes["converged_"] | fits.spikes.any(axis=1))))

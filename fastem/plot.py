@@ -1,0 +1,146 @@
+"""Pictures of a fit. They need Matplotlib, which the `plot` extra installs. Each draws on `ax`, and returns it."""
+
+from typing import Any
+
+import numpy as np
+
+from .estimators.summary import column_names
+from .families.family import Array
+from .kernels import sweep
+from .sources.validation import Rules, as_matrix, as_rows
+
+MOST_POINTS = 5000  # beyond this, points merge into a blot, so they are drawn as a shaded grid
+MOST_PAIRED = 10
+
+
+def _axes(ax: Any, size: int = 1) -> Any:
+    import matplotlib.pyplot as plt
+
+    options: dict[str, Any] = {"figsize": (2.2 * size + 1, 2.2 * size + 1)} if size > 1 else {}
+    return plt.subplots(size, size, layout="constrained", **options)[1] if ax is None else ax
+
+
+def _checked(model: Any, X: Any) -> tuple[Any, Array, list[str]]:
+    """The mixture, X as an array, and the names of its columns."""
+    model = getattr(model, "best_estimator_", model)
+    model._require_fitted()
+    if not hasattr(model, "covariances_"):
+        raise ValueError(f"{type(model).__name__} has no covariances, so it cannot be drawn this way.")
+    x = as_matrix(X, Rules())
+    model._check_columns(X, x.shape[1], reset=False)
+    return model, x, [str(name) for name in getattr(X, "columns", column_names(model, x.shape[1]))]
+
+
+def _position(column: int | str, names: list[str]) -> int:
+    if column in names:
+        return names.index(column)
+    if isinstance(column, str) or not -len(names) <= column < len(names):
+        raise ValueError(f"{column!r} is neither the position nor the name of one of the {len(names)} columns.")
+    return column % len(names)
+
+
+def _histogram(ax: Any, model: Any, values: Array, j: int, bins: Any) -> None:
+    values = values[~np.isnan(values)]
+    bins = int(np.clip(1.5 * np.sqrt(len(values)), 10, 150)) if bins is None else bins
+    heights, edges = np.histogram(values, bins, density=True)
+    ax.stairs(heights, edges, fill=True, color="0.85")
+    grid = np.linspace(edges[0], edges[-1], 500) * 1.1 - 0.05 * (edges[0] + edges[-1])
+    rows = as_rows(grid[:, None], Rules())
+    with np.errstate(all="ignore"):
+        job = model._normals(sweep.SCORES).of_column(j).job(np.zeros(1, np.int64), rows.summary)
+    parts = np.exp(rows.evaluate(job, sweep.LOG_JOINT)[0])
+    ax.plot(grid, parts.sum(axis=1), color="black", linewidth=1.8, label="mixture")
+    for k, part in enumerate(parts.T):
+        ax.plot(grid, part, color=f"C{k}", linewidth=1.2)
+    ax.set_ylim(0, min(ax.get_ylim()[1], 2 * heights.max()))
+
+
+def density(model: Any, X: Any, column: int | str = 0, *, bins: Any = None, ax: Any = None) -> Any:
+    """One column's histogram, under the fitted density and its components."""
+    model, x, names = _checked(model, X)
+    j, ax = _position(column, names), _axes(ax)
+    _histogram(ax, model, x[:, j], j, bins)
+    ax.set_xlabel(names[j], parse_math=False, usetex=False)
+    ax.set_ylabel("density")
+    return ax
+
+
+def _pair(ax: Any, model: Any, x: Array, pair: list[int], labels: Array | None) -> None:
+    from matplotlib.colors import LogNorm
+
+    points = x[:, pair]
+    if labels is not None:
+        ax.scatter(*points.T, c=[f"C{k}" for k in labels], s=np.clip(3000 / len(x), 2, 12), alpha=0.6, linewidths=0)
+    else:
+        counts, across, up = np.histogram2d(*points[~np.isnan(points).any(axis=1)].T, bins=160)
+        ax.pcolormesh(across, up, counts.T, cmap="Greys", norm=LogNorm(0.3, 3 * counts.max()), rasterized=True)
+    angles = np.linspace(0, 2 * np.pi, 100)
+    circle = 2 * np.stack([np.cos(angles), np.sin(angles)])
+    for k, (weight, mean, covariance) in enumerate(zip(model.weights_, model.means_, model._matrices(), strict=True)):
+        if weight > 1e-3 * model.weights_.max():
+            outline = np.linalg.cholesky(covariance[np.ix_(pair, pair)]) @ circle + np.asarray(mean)[pair, None]
+            ax.plot(*outline, color=f"C{k}", linewidth=1.6)
+
+
+def ellipses(model: Any, X: Any, columns: Any = (0, 1), *, ax: Any = None) -> Any:
+    """Two columns' points, under each component's ellipse at two standard deviations."""
+    model, x, names = _checked(model, X)
+    pair = [_position(column, names) for column in columns]
+    if len(pair) != 2 or pair[0] == pair[1]:
+        raise ValueError("columns must name two different columns.")
+    ax = _axes(ax)
+    _pair(ax, model, x, pair, model.predict(X) if len(x) <= MOST_POINTS else None)
+    ax.set_xlabel(names[pair[0]], parse_math=False, usetex=False)
+    ax.set_ylabel(names[pair[1]], parse_math=False, usetex=False)
+    return ax
+
+
+def pairs(model: Any, X: Any, columns: Any = None, *, ax: Any = None) -> Any:
+    """`ellipses` for each pair of columns, with `density` on the diagonal. Here `ax` is a square array of axes."""
+    model, x, names = _checked(model, X)
+    chosen = [_position(column, names) for column in (range(len(names)) if columns is None else columns)]
+    if not 2 <= len(set(chosen)) == len(chosen) <= MOST_PAIRED:
+        raise ValueError(f"pairs draws 2 to {MOST_PAIRED} different columns: choose them with `columns`.")
+    grid, labels = np.asarray(_axes(ax, len(chosen))), model.predict(X) if len(x) <= MOST_POINTS else None
+    if grid.shape != (len(chosen), len(chosen)):
+        raise ValueError(f"ax must be a {len(chosen)} by {len(chosen)} array of axes.")
+    for (i, j), cell in np.ndenumerate(grid):
+        if j > i:
+            cell.set_visible(False)
+        elif j == i:
+            _histogram(cell, model, x[:, chosen[j]], chosen[j], None)
+            cell.set_yticks([])
+        else:
+            _pair(cell, model, x, [chosen[j], chosen[i]], labels)
+            cell.sharex(grid[j, j])
+        cell.set_xlabel(names[chosen[j]] if i == len(chosen) - 1 else "", parse_math=False, usetex=False)
+        cell.set_ylabel(names[chosen[i]] if i and not j else "", parse_math=False, usetex=False)
+    return grid
+
+
+def convergence(model: Any, *, ax: Any = None) -> Any:
+    """The objective after each iteration, of a fitted estimator or a result of `run_em`."""
+    model = getattr(model, "best_estimator_", model)
+    history = getattr(model, "history", getattr(model, "lower_bounds_", None))
+    if history is None:
+        raise ValueError(f"This {type(model).__name__} has no history: fit it first.")
+    ax = _axes(ax)
+    ax.plot(np.arange(1, len(history) + 1), history, marker=".")
+    ax.set(xlabel="iteration", ylabel="mean log-likelihood" if hasattr(model, "bic") else "objective")
+    ax.locator_params(axis="x", integer=True)
+    ax.ticklabel_format(axis="y", useOffset=False)
+    return ax
+
+
+def criterion(search: Any, *, ax: Any = None) -> Any:
+    """A fitted `GaussianMixtureIC`'s criterion against the number of components, with a line for each structure."""
+    search._winner()
+    results, values, ax = search.results_, search.results_[search.criterion], _axes(ax)
+    for i, name in enumerate(dict.fromkeys(results["covariance_type"])):
+        cells = results["covariance_type"] == name
+        ax.plot(results["n_components"][cells], values[cells], label=name, color=f"C{i % 7}", marker="o^"[i // 7 % 2], linestyle=("-", "--")[i // 7 % 2], markersize=4)
+    ax.scatter(results["n_components"][search.best_index_], values[search.best_index_], s=180, facecolors="none", edgecolors="black", zorder=3)
+    ax.set(xlabel="components", ylabel=f"{search.criterion.upper()} (lower is better)")
+    ax.locator_params(axis="x", integer=True)
+    ax.legend(ncols=2, fontsize="small")
+    return ax

@@ -1,0 +1,131 @@
+"""Textbook EM in plain NumPy: the oracle for the kernels, and the baseline for the benchmarks.
+
+It imports nothing from the rest of the package. A mixture is its weights and its components, and
+each kind of component has a log density and a weighted fit.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import brentq
+from scipy.special import digamma, gammaln, logsumexp
+
+Array = np.ndarray
+
+
+def e_step(X: Array, weights: Array, components: Any) -> tuple[Array, Array]:
+    """Each row's log-likelihood (n,) and responsibilities (n, k)."""
+    log_joint = np.log(weights) + components.log_density(X)
+    log_likelihood = logsumexp(log_joint, axis=1)
+    return log_likelihood, np.exp(log_joint - log_likelihood[:, None])
+
+
+def em(X: Array, weights: Array, components: Any, n_iter: int, sample_weight: Array | None = None) -> tuple[Array, Any, list[float]]:
+    """The weights and components after `n_iter` steps, and the mean log-likelihood before each."""
+    w, history = np.ones(len(X)) if sample_weight is None else sample_weight, []
+    for _ in range(n_iter):
+        log_likelihood, responsibilities = e_step(X, weights, components)
+        history.append(float(np.average(log_likelihood, weights=w)))
+        r = responsibilities * w[:, None]
+        weights, components = r.sum(axis=0) / r.sum(), components.fit(X, r)
+    return weights, components, history
+
+
+def _weighted_means(X: Array, r: Array) -> Array:
+    return r.T @ X / r.sum(axis=0)[:, None]
+
+
+def _distances(X: Array, means: Array, covariances: Array, kind: str) -> tuple[Array, Array]:
+    """Squared Mahalanobis distances (n, k), and log determinants (k,)."""
+    (k, d), distances = means.shape, np.empty((len(X), len(means)))
+    if kind in ("diag", "spherical"):
+        variances = np.broadcast_to(covariances.reshape(k, -1), (k, d))
+        for j in range(k):
+            distances[:, j] = (X - means[j]) ** 2 @ (1 / variances[j])
+        return distances, np.log(variances).sum(axis=1)
+    roots = np.linalg.cholesky(np.broadcast_to(covariances, (k, d, d)))
+    for j in range(k):
+        whitened = (X - means[j]) @ solve_triangular(roots[j], np.eye(d), lower=True).T
+        distances[:, j] = np.einsum("nd,nd->n", whitened, whitened)
+    return distances, 2 * np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
+
+
+def _covariances(X: Array, r: Array, counts: Array, means: Array, kind: str, reg_covar: float) -> Array:
+    if kind in ("diag", "spherical"):
+        variances = np.array([r[:, j] @ (X - mean) ** 2 for j, mean in enumerate(means)]) / counts[:, None] + reg_covar
+        return variances if kind == "diag" else variances.mean(axis=1)
+    scatters = np.array([(r[:, j] * (X - mean).T) @ (X - mean) for j, mean in enumerate(means)])
+    covariances = scatters / counts[:, None, None] if kind == "full" else scatters.sum(axis=0) / counts.sum()
+    return covariances + reg_covar * np.eye(X.shape[1])
+
+
+class Gaussian(NamedTuple):
+    means: Array
+    covariances: Array
+    covariance_type: str = "full"
+    reg_covar: float = 0.0
+
+    def log_density(self, X: Array) -> Array:
+        distances, log_determinants = _distances(X, self.means, self.covariances, self.covariance_type)
+        return -0.5 * (distances + log_determinants + X.shape[1] * np.log(2 * np.pi))
+
+    def fit(self, X: Array, r: Array) -> "Gaussian":
+        means = _weighted_means(X, r)
+        return self._replace(means=means, covariances=_covariances(X, r, r.sum(axis=0), means, self.covariance_type, self.reg_covar))
+
+
+class StudentT(NamedTuple):
+    means: Array
+    covariances: Array
+    dof: Array
+    covariance_type: str = "full"
+    reg_covar: float = 0.0
+    estimate_dof: bool = True
+
+    def log_density(self, X: Array) -> Array:
+        d, dof = X.shape[1], self.dof
+        distances, log_determinants = _distances(X, self.means, self.covariances, self.covariance_type)
+        normalisers = gammaln((dof + d) / 2) - gammaln(dof / 2) - 0.5 * (d * np.log(np.pi * dof) + log_determinants)
+        return normalisers - (dof + d) / 2 * np.log1p(distances / dof)
+
+    def fit(self, X: Array, r: Array) -> "StudentT":
+        d, dof, counts = X.shape[1], self.dof, r.sum(axis=0)
+        u = (dof + d) / (dof + _distances(X, self.means, self.covariances, self.covariance_type)[0])
+        means = _weighted_means(X, r * u)
+        covariances = _covariances(X, r * u, counts, means, self.covariance_type, self.reg_covar)
+        if self.estimate_dof:
+            terms = 1 + (r * (np.log(u) - u)).sum(axis=0) / counts + digamma((dof + d) / 2) - np.log((dof + d) / 2)
+            dof = np.array([brentq(lambda v, c: np.log(v / 2) - digamma(v / 2) + c, 1e-3, 1e8, (c,)) for c in terms])
+        return self._replace(means=means, covariances=covariances, dof=dof)
+
+
+class Poisson(NamedTuple):
+    means: Array
+
+    def log_density(self, X: Array) -> Array:
+        return X @ np.log(self.means).T - self.means.sum(axis=1) - gammaln(X + 1).sum(axis=1, keepdims=True)
+
+    def fit(self, X: Array, r: Array) -> "Poisson":
+        return Poisson(_weighted_means(X, r))
+
+
+class Bernoulli(NamedTuple):
+    means: Array
+
+    def log_density(self, X: Array) -> Array:
+        return X @ np.log(self.means).T + (1 - X) @ np.log1p(-self.means).T
+
+    def fit(self, X: Array, r: Array) -> "Bernoulli":
+        return Bernoulli(_weighted_means(X, r))
+
+
+class Multinomial(NamedTuple):
+    means: Array  # the probabilities of the categories
+
+    def log_density(self, X: Array) -> Array:
+        return X @ np.log(self.means).T + (gammaln(X.sum(axis=1) + 1) - gammaln(X + 1).sum(axis=1))[:, None]
+
+    def fit(self, X: Array, r: Array) -> "Multinomial":
+        counts = r.T @ X
+        return Multinomial(counts / counts.sum(axis=1, keepdims=True))
