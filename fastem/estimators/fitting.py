@@ -231,7 +231,7 @@ class Fitting(Inference):
         family, source, tries = problem.family, problem.source, len(problem.sets) // len(sets)
         objective = result.objective if stopping.max_iter else np.zeros(len(problem.sets))
         field = judged(family, result.points, objective, sets, source.summary)
-        winners = field.winners(margin=family.tolerance(source.summary)[:, None] if stopping.projected else 0.0)
+        winners = field.ranking(np.clip(stopping.tol, 1e-12, 1e-5).reshape(len(sets), tries))[:, 0]
         best = sets * tries + winners
         attributes = self._attributes(family, result.points[best], sets, source) | {
             "converged_": result.converged[best],

@@ -91,7 +91,7 @@ class Exponential(Family):
         return super().valid(points) & finite.all(axis=1)
 
     def embed(self, rows: Rows) -> Array:
-        x = self.distribution.embed(rows.x if rows.summary.sparse else rows.x.reshape(-1, self.d).astype(float))
+        x = self.distribution.embed(rows.x if rows.summary.sparse else rows.x.reshape(-1, self.d).astype(float, order="C"))
         if self.d > 4 * EMBEDDED:
             x = x @ np.random.default_rng(0).standard_normal((self.d, EMBEDDED))
         x = (x.toarray() if sparse.issparse(x) else x).reshape(len(rows.summary.totals), rows.summary.n_rows, -1)

@@ -138,7 +138,7 @@ class Gaussian(Family):
         return super().valid(points) & (factorise(self.unpack(points)[2])[1] < SINGULAR)
 
     def embed(self, rows: Rows) -> Array:
-        x = rows.x - self.columns.centres[:, None]
+        x = np.subtract(rows.x, self.columns.centres[:, None], order="C")
         return np.nan_to_num(x, copy=False) if rows.summary.has_gaps else x
 
     def local_scales(self) -> Array:

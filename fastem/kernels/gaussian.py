@@ -14,6 +14,7 @@ from .reductions import add_totals
 from .tiles import SQUARE, TALL, WIDE, Array
 
 FAR = 1e300  # squared distances stop here, so that any query has a finite density
+GROUP = 16  # components whose responsibilities stay in the level-2 cache while the features go by
 
 
 @inlined
@@ -46,40 +47,52 @@ def full_log_joint(p: Components, tile: Tile) -> None:
 
 
 @inlined
-def _centre(
+def _weighted_rows(
     x: Array, size: int, r: Array, k: int, centres: Array, a: int, rows: int, registers: int,
-    z: Array, rz: Array, sums: Array, first_at: int, second_at: int,
+    rz: Array, sums: Array, first_at: int, second_at: int,
 ) -> None:  # fmt: skip
-    """Fill rows a to a + rows of z = x - centre and rz = r * z, adding their moments among themselves."""
-    centre = along(centres, k, a, rows)
-    first, second = zeros(x, registers, rows), zeros(x, registers, rows, rows)
+    """Fill rz with rows a to a + rows of r * (x - centre), and add those rows' moments among themselves."""
+    centre, second = along(centres, k, a, rows), zeros(x, registers, rows, rows)
     for t in range(0, size, width(x, registers)):
-        deviation = load(x, a, t, registers, rows) - centre
-        weighted = load(r, k, t, registers) * deviation
-        store(z, a, t, deviation)
+        z = load(x, a, t, registers, rows) - centre
+        weighted = load(r, k, t, registers) * z
         store(rz, 0, t, weighted)
-        first += weighted
-        second += weighted * across(deviation)
-    add_totals(sums, first_at + a, 0, across(first))
+        second += weighted * across(z)
     add_totals(sums, second_at + a * len(x) + a, len(x), lower_half(second))
+    first = zeros(x, WIDE, rows)  # the loop above has no registers left for these
+    for t in range(0, size, width(x, WIDE)):
+        first += load(rz, 0, t, WIDE, rows)
+    add_totals(sums, first_at + a, 0, across(first))
+
+
+@inlined
+def _cross_moments(
+    x: Array, size: int, rz: Array, rows: int, k: int, centres: Array, b: int, columns: int, registers: int,
+    sums: Array, at: int,
+) -> None:  # fmt: skip
+    """Subtracting the centre anew costs less than storing the result, which would crowd the cache."""
+    centre, second = along(centres, k, b, columns), zeros(x, registers, rows, columns)
+    for t in range(0, size, width(x, registers)):
+        second += load(rz, 0, t, registers, rows) * across(load(x, b, t, registers, columns) - centre)
+    add_totals(sums, at + b, len(x), second)
 
 
 @inner
 def add_scatter(
-    x: Array, size: int, r: Array, k: int, centres: Array, spare: Array, sums: Array, first_at: int, second_at: int
+    x: Array, size: int, r: Array, k: int, centres: Array, rz: Array, sums: Array, first_at: int, second_at: int
 ) -> None:
     """Add the first and second moments of x about centres[k], weighted by r[k]."""
-    d = len(x)
-    z, rz, a = spare[:d], spare[d:], d - d
-    while a < d:
-        rows = SQUARE if a + SQUARE <= d else 1
-        if rows == SQUARE:
-            _centre(x, size, r, k, centres, a, SQUARE, 1, z, rz, sums, first_at, second_at)
-        else:
-            _centre(x, size, r, k, centres, a, 1, WIDE, z, rz, sums, first_at, second_at)
-        if a:
-            add_products(rz, d - d, rows, z, a, size, sums, second_at + a * d)
-        a += rows
+    d, odd = len(x), len(x) % SQUARE
+    for a in range(odd):
+        _weighted_rows(x, size, r, k, centres, a, 1, WIDE, rz, sums, first_at, second_at)
+        for b in range(a):
+            _cross_moments(x, size, rz, 1, k, centres, b, 1, WIDE, sums, second_at + a * d)
+    for a in range(odd, d, SQUARE):
+        _weighted_rows(x, size, r, k, centres, a, SQUARE, 1, rz, sums, first_at, second_at)
+        for b in range(odd):
+            _cross_moments(x, size, rz, SQUARE, k, centres, b, 1, WIDE, sums, second_at + a * d)
+        for b in range(odd, a, SQUARE):
+            _cross_moments(x, size, rz, SQUARE, k, centres, b, SQUARE, 1, sums, second_at + a * d)
 
 
 @inner
@@ -125,12 +138,14 @@ def _diagonal_moments(centres: Array, tile: Tile, k: int, a: int, rows: int, reg
 @inner
 def diagonal_accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
     d = len(tile.x)
-    for a in range(d % TALL):
-        for k in range(first, last):
-            _diagonal_moments(p.centres, tile, k, a, 1, WIDE, sums)
-    for a in range(d % TALL, d, TALL):
-        for k in range(first, last):
-            _diagonal_moments(p.centres, tile, k, a, TALL, 1, sums)
+    for start in range(first, last, GROUP):
+        group = range(start, min(start + GROUP, last))
+        for a in range(d % TALL):
+            for k in group:
+                _diagonal_moments(p.centres, tile, k, a, 1, WIDE, sums)
+        for a in range(d % TALL, d, TALL):
+            for k in group:
+                _diagonal_moments(p.centres, tile, k, a, TALL, 1, sums)
 
 
 @inlined
@@ -190,7 +205,7 @@ FULL = register(
         full_log_joint,
         full_accumulate,
         moments=lambda k, d: k * d * (1 + d),
-        spare_rows=lambda k, d: d + SQUARE,
+        spare_rows=lambda k, d: SQUARE,
         work=lambda d: d * (d + 3) / 2,
     )
 )
@@ -211,7 +226,7 @@ TIED = register(
         tied_log_joint,
         add_first_moments,
         moments=lambda k, d: (k + d + 1) * d,
-        spare_rows=FULL.spare_rows,
+        spare_rows=lambda k, d: max(d, SQUARE),
         work=lambda d: d,
         accumulate_shared=tied_scatter,
     )

@@ -14,7 +14,7 @@ from .threads import run_in_pool, thread_count
 from .tiles import WIDE, Array
 
 CACHE_LINE = 64
-TILE_BYTES = 2**18  # a tile and its responsibilities should fit half of a level-2 cache
+TILE_BYTES = 2**21  # long rows repay their sums over lanes, until a tile and its responsibilities outgrow the caches
 CHUNK_WORK = 2**19  # the multiply-adds in a chunk, at the least
 THREAD_WORK = 2**21  # and in a pass that repays waking the threads
 MOST_CHUNKS = 256  # four for each of 64 cores
@@ -52,7 +52,7 @@ def plan(kernel: Kernel, n: int, d: int, k: int, itemsize: int, stored: int | No
     features, entries = (d, d) if stored is None else (0, stored)
     register = REGISTER_BITS // (8 * itemsize)
     vector = WIDE * register
-    row_bytes = min(max(TILE_BYTES // (features + k // 2 + 1), 768), 3072)
+    row_bytes = min(max(TILE_BYTES // (features + k + 1), 768), 2688)
     tile_rows = min(max(1, row_bytes // itemsize // vector), -(-n // vector)) * vector
     work = n * (k * (2 * kernel.work(entries) + 24) + 4 * entries + 32)
     sums = 1 + k + kernel.moments(k, d)

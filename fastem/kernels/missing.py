@@ -76,7 +76,7 @@ def _conditional_covariance(precision: Array, columns: Array, m: int, c: Array) 
 def _completed(tile: Tile, k: int) -> Array:
     """Component k's copy of the tile, with one more row for the correction to its log density."""
     d = len(tile.x)
-    return tile.spare[d + SQUARE + k * (d + 1) :][: d + 1]
+    return tile.spare[SQUARE + k * (d + 1) :][: d + 1]
 
 
 @inner
@@ -145,7 +145,7 @@ MISSING = register(
         name="missing",
         log_joint=log_joint,
         accumulate=accumulate,
-        spare_rows=lambda k, d: d + SQUARE + k * (d + 1),
+        spare_rows=lambda k, d: SQUARE + k * (d + 1),
         spare_numbers=lambda k, d: d * d,
         gathers=False,
     )

@@ -9,10 +9,11 @@ from .jit import Function, entry, hook, readonly
 from .kernel import CONSTANT, CUTOFF, KERNELS, Components, Tile
 from .lanes import width, zeros
 from .memory import claim, store
-from .tiles import WIDE, Array, argmax, compact, count_above, exponentiate, fill, weigh
+from .tiles import WIDE, Array, argmax, compact, count_above, exponentiate, fill, normalise, weigh
 
 # What a sweep is asked for. The statistics are the log-likelihood, k counts, then the kernel's moments.
-STATISTICS, LIKELIHOOD, LOG_JOINT, PROBABILITIES, SCORES, LABELS = range(6)
+STATISTICS, LOG_JOINT, PROBABILITIES, SCORES, LABELS = range(5)
+LOG_RUN = 7  # masses whose product float32 can hold, for up to 2**18 components
 ROW_BUFFERS = 3  # weights, scales and scores
 
 read = log_joint = accumulate = accumulate_shared = hook
@@ -76,8 +77,10 @@ def sweep(
             for t in range(count, size):
                 weight[0, t] = 0.0
             if want != LOG_JOINT:
-                total[0] += exponentiate(joint, size, floor, weight, scale, score)
-                if want == STATISTICS or want == PROBABILITIES:
+                exponentiate(joint, size, floor, scale, score)
+                alike = want != SCORES and count == size and not weights.shape[1]
+                total[0] += normalise(size, weight, scale, score, LOG_RUN if alike else 1)
+                if want != SCORES:
                     weigh(joint, size, scale, counts)
 
             if want == STATISTICS:
@@ -91,7 +94,7 @@ def sweep(
                             accumulate(p, part, k, k + 1, moments)
                 else:
                     accumulate(p, tile, live - live, live, moments)
-            elif want != LIKELIHOOD:
+            else:
                 result = score if want == SCORES else joint
                 for t in range(count):
                     for k in range(len(result)):

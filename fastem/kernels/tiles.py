@@ -34,30 +34,38 @@ def fill(tile: Array, data: Array, start: int, count: int, size: int) -> None:
 
 
 @inner
-def exponentiate(joint: Array, size: int, floor: float, weight: Array, scale: Array, score: Array) -> float:
-    """Exponentiate log joint densities, so that joint * scale is weight * responsibility.
-
-    Leaves each row's log-likelihood in `score`, and returns their weighted sum.
-    """
-    likelihood = zeros(joint, WIDE)
+def exponentiate(joint: Array, size: int, floor: float, mass: Array, top: Array) -> None:
+    """Turn log joint densities into densities, over each row's largest. Keeps its log, and their sum."""
     for t in range(0, size, width(joint, WIDE)):
-        top = load(joint, 0, t, WIDE)
+        largest = load(joint, 0, t, WIDE)
         for k in range(1, len(joint)):
-            top = maximum(top, load(joint, k, t, WIDE))
-        store(score, 0, t, top)
-        store(scale, 0, t, zeros(joint, WIDE))
+            largest = maximum(largest, load(joint, k, t, WIDE))
+        store(top, 0, t, largest)
+        store(mass, 0, t, zeros(joint, WIDE))
     # Separate short loops keep many independent chains in flight, however few the components.
     for k in range(len(joint)):
         for t in range(0, size, width(joint, WIDE)):
-            density = exp(load(joint, k, t, WIDE) - load(score, 0, t, WIDE), floor)
+            density = exp(load(joint, k, t, WIDE) - load(top, 0, t, WIDE), floor)
             store(joint, k, t, density)
-            store(scale, 0, t, load(scale, 0, t, WIDE) + density)
-    for t in range(0, size, width(joint, WIDE)):
-        mass, w = load(scale, 0, t, WIDE), load(weight, 0, t, WIDE)
-        row_likelihood = load(score, 0, t, WIDE) + log(mass)
-        store(score, 0, t, row_likelihood)
-        store(scale, 0, t, w / mass)
-        likelihood += w * row_likelihood
+            store(mass, 0, t, load(mass, 0, t, WIDE) + density)
+
+
+@inner
+def normalise(size: int, weight: Array, mass: Array, top: Array, run: int) -> float:
+    """Turn `mass` into weight / mass, and return the weighted log-likelihood.
+
+    One logarithm serves a run of vectors, whose weights must be equal. With runs of 1, `top` gets each row's own.
+    """
+    likelihood, step = zeros(mass, WIDE), width(mass, WIDE)
+    for start in range(0, size, run * step):
+        w, product, tops = load(weight, 0, start, WIDE), zeros(mass, WIDE) + 1.0, zeros(mass, WIDE)
+        for t in range(start, min(start + run * step, size), step):
+            product *= load(mass, 0, t, WIDE)
+            tops += load(top, 0, t, WIDE)
+            store(mass, 0, t, w / load(mass, 0, t, WIDE))
+        scores = tops + log(product)
+        store(top, 0, start, scores)
+        likelihood += w * scores
     return total(likelihood)
 
 

@@ -45,9 +45,9 @@ class Source(ABC):
         """The mean over all rows, given the mean over a block's."""
         return sum(self.map(partial(_share, function, self.summary.totals[0])))  # type: ignore[return-value]
 
-    def sweep(self, job: Job, want: int = sweep.STATISTICS) -> Array:
+    def sweep(self, job: Job) -> Array:
         """The sweep's sums for each mixture, divided by the total weight."""
-        return self.average(partial(Rows.sweep, job=job, want=want))
+        return self.average(partial(Rows.sweep, job=job))
 
 
 def _share(function: Callable[["Rows"], Array], total: float, rows: "Rows") -> Array:
@@ -108,14 +108,14 @@ class Rows(Source):
         """(sets, rows), averaging 1 where positive."""
         return np.ones((len(self.summary.totals), self.summary.n_rows)) if self.weights is None else self.weights
 
-    def sweep(self, job: Job, want: int = sweep.STATISTICS) -> Array:
+    def sweep(self, job: Job) -> Array:
         known = self.known
         if known is not None and len(known) != len(job.sets):
             known = np.broadcast_to(known, (len(job.sets), known.shape[1]))
         x, sets = self.x, len(self.summary.totals)
         if sets > 1 and x.ndim == 3:
             x = np.broadcast_to(x, (sets, *x.shape[1:]))
-        sums = launch.run(job, want, x, self.weights, known, self.n_jobs)
+        sums = launch.run(job, sweep.STATISTICS, x, self.weights, known, self.n_jobs)
         sums /= self.summary.counted.take(job.sets)[:, None]
         return sums
 

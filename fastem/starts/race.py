@@ -25,17 +25,18 @@ class Field(NamedTuple):
     objective: Array
     spikes: Array  # (problems, runners, k)
 
-    def _order(self, objective: Array) -> Array:
-        """The one ranking of fits: valid ones, then those with the fewest spikes, then the highest objective."""
-        return np.lexsort((-objective, self.spikes.sum(axis=2), ~np.isfinite(objective)))
+    def ranking(self, margin: Array | float) -> Array:
+        """The one ranking of fits: valid ones, then those with the fewest spikes, then the highest objective.
 
-    def winners(self, margin: Array | float) -> Array:
-        """The best runner of each problem. The first keeps its place unless another beats it by `margin`."""
-        return self._order(self.objective + margin * (np.arange(self.objective.shape[1]) == 0))[:, 0]
+        Within `margin` of the best, the earliest runner leads, so that rounding never decides.
+        """
+        flaws = np.where(np.isfinite(self.objective), self.spikes.sum(axis=2), np.inf)
+        best = np.where(flaws == flaws.min(axis=1, keepdims=True), self.objective, -np.inf).max(axis=1, keepdims=True)
+        return np.lexsort((np.floor((best - self.objective) / margin), flaws))
 
     def best(self, count: int) -> "Field":
         """The leaders, where runners that have reached one optimum count once."""
-        order, problem = self._order(self.objective), np.arange(len(self.points))[:, None]
+        order, problem = self.ranking(HEAT.tol / 10), np.arange(len(self.points))[:, None]
         if count > 1:
             repeated = abs(np.diff(self.objective[problem, order], prepend=np.inf)) < HEAT.tol
             order = order[problem, repeated.argsort(kind="stable")]
