@@ -5,15 +5,18 @@ full ones and (d, d) for a tied one. Only the lower triangle of a matrix is fill
 about `centres`, so a large offset cancels nothing.
 """
 
+import numpy as np
+
 from .jit import inlined, inner
 from .kernel import CONSTANT, EXTRA, Components, Kernel, Tile, register
-from .lanes import Block, across, add_squares, lower_half, minimum, width, zeros
+from .lanes import Block, across, add_squares, lower_half, maximum, minimum, width, zeros
 from .memory import along, down, load, store, triangle_times
 from .products import add_products
-from .reductions import add_totals
+from .reductions import add_totals, lane_bits
 from .tiles import SQUARE, TALL, WIDE, Array
 
 FAR = 1e300  # squared distances stop here, so that any query has a finite density
+LONG = 20  # features, after which a distance is worth testing for whether it can be given up
 GROUP = 16  # components whose responsibilities stay in the level-2 cache while the features go by
 
 
@@ -28,22 +31,41 @@ def _whiten(x: Array, t: int, means: Array, k: int, factor: Array, a: int, rows:
     return y
 
 
+@inlined
+def _is_hopeless(tile: Tile, t: int, constant: Block, distance: Block) -> bool:
+    """Whether part of a distance already puts every lane so far below its row's best that `exp` would give 0."""
+    return not lane_bits(constant - 0.5 * distance > load(tile.top, 0, t, WIDE) + tile.hopeless)
+
+
+@inlined
+def forget_top(tile: Tile) -> None:
+    for t in range(0, tile.size, width(tile.top, WIDE)):
+        store(tile.top, 0, t, zeros(tile.top, WIDE) - np.inf)
+
+
 @inner
-def full_component(p: Components, k: int, x: Array, size: int, strip: Array, joint: Array) -> None:
-    means, factor, constant, d = p.means, p.factors[k], p.terms[CONSTANT, k], len(x)
-    for t in range(0, size, width(x, WIDE)):
+def full_component(p: Components, k: int, x: Array, tile: Tile) -> None:
+    means, factor, constant, d, strip = p.means, p.factors[k], p.terms[CONSTANT, k], len(x), tile.strip
+    for t in range(0, tile.size, width(x, WIDE)):
         distance = zeros(x, WIDE)
         for a in range(d % TALL):
             distance = add_squares(distance, _whiten(x, t, means, k, factor, a, 1, strip))
         for a in range(d % TALL, d, TALL):
+            if a >= LONG and _is_hopeless(tile, t, constant, distance):
+                distance += FAR
+                break
             distance = add_squares(distance, _whiten(x, t, means, k, factor, a, TALL, strip))
-        store(joint, k, t, constant - 0.5 * minimum(distance, FAR))
+        log_joint = constant - 0.5 * minimum(distance, FAR)
+        store(tile.joint, k, t, log_joint)
+        if d > LONG:
+            store(tile.top, 0, t, maximum(log_joint, load(tile.top, 0, t, WIDE)))
 
 
 @inner
 def full_log_joint(p: Components, tile: Tile) -> None:
+    forget_top(tile)
     for k in range(len(tile.joint)):
-        full_component(p, k, tile.x, tile.size, tile.strip, tile.joint)
+        full_component(p, k, tile.x, tile)
 
 
 @inlined
@@ -103,22 +125,31 @@ def full_accumulate(p: Components, tile: Tile, first: int, last: int, sums: Arra
 
 
 @inlined
-def _diagonal_block(p: Components, scales: Array, x: Array, t: int, k: int, rows: int, joint: Array) -> None:
-    distance = zeros(x, WIDE, rows)
-    for a in range(len(x)):
-        y = (load(x, a, t, WIDE) - down(p.means, k, a, rows)) * down(scales, k, a, rows)
-        distance += y * y
-    store(joint, k, t, along(p.terms, CONSTANT, k, rows) - 0.5 * minimum(distance, FAR))
+def _diagonal_block(p: Components, scales: Array, tile: Tile, t: int, k: int, rows: int) -> None:
+    x, d, distance = tile.x, len(tile.x), zeros(tile.x, WIDE, rows)
+    start, stop = 0, -(-d // 8) if d >= 2 * LONG else d
+    while start < d:
+        if start and _is_hopeless(tile, t, along(p.terms, CONSTANT, k, rows), distance):
+            distance += FAR
+            break
+        for a in range(start, stop):
+            y = (load(x, a, t, WIDE) - down(p.means, k, a, rows)) * down(scales, k, a, rows)
+            distance += y * y
+        start, stop = stop, min(2 * stop, d)
+    store(tile.joint, k, t, along(p.terms, CONSTANT, k, rows) - 0.5 * minimum(distance, FAR))
+    for j in range(k, k + rows if d >= 2 * LONG else k):
+        store(tile.top, 0, t, maximum(load(tile.joint, j, t, WIDE), load(tile.top, 0, t, WIDE)))
 
 
 @inner
 def diagonal_log_joint(p: Components, tile: Tile) -> None:
     count, scales = len(tile.joint), p.factors[0]
+    forget_top(tile)
     for t in range(0, tile.size, width(tile.x, WIDE)):
         for k in range(0, count - 1, 2):
-            _diagonal_block(p, scales, tile.x, t, k, 2, tile.joint)
+            _diagonal_block(p, scales, tile, t, k, 2)
         if count % 2:
-            _diagonal_block(p, scales, tile.x, t, count - 1, 1, tile.joint)
+            _diagonal_block(p, scales, tile, t, count - 1, 1)
 
 
 @inlined

@@ -27,6 +27,8 @@ class Tile(NamedTuple):
     joint: Array  # (k, rows): log joint densities, and later weighted responsibilities
     spare: Array  # (Kernel.spare_rows, rows)
     strip: Array  # (d, one wide vector): small enough to stay in the nearest cache
+    top: Array  # (1, rows): free for the E-step to keep each row's highest log joint so far
+    hopeless: float  # a log joint this far below the top may be left as minus infinity
     integers: Array
     numbers: Array  # (Kernel.spare_numbers,)
     size: int  # the rows held, padded to whole vectors
@@ -53,7 +55,7 @@ class Kernel(NamedTuple):
     moments: Callable[[int, int], int]  # how many sums `accumulate` keeps
     spare_rows: Callable[[int, int], int]
     work: Callable[[int], float]  # the multiply-adds of either step, for one row and component
-    gathers: bool = True  # whether `accumulate` may be given only the rows that count
+    gathers: bool = True  # whether rows that a component cannot count may be skipped
     accumulate_shared: Function = nothing  # (components, tile, weight, sums): moments that belong to no component
     spare_numbers: Callable[[int, int], int] = lambda k, d: 0
     read: Function = read_dense  # (x, data, data set, start, count, size): fills x, and returns Tile.sparse

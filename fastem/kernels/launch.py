@@ -60,8 +60,8 @@ def plan(kernel: Kernel, n: int, d: int, k: int, itemsize: int, stored: int | No
     affordable = max(work // (1024 * sums), min(8, work // (32 * sums)))
     chunks = int(max(1, min(work // CHUNK_WORK, MOST_CHUNKS, affordable)))
     chunk_rows = -(-n // (tile_rows * chunks)) * tile_rows
-    # Gathering a row costs about as much as 4 multiply-adds for each feature.
-    share = kernel.work(d) / (kernel.work(d) + 4 * d + 16)
+    # Gathering a row costs about as much as 5 multiply-adds for each feature.
+    share = kernel.work(d) / (kernel.work(d) + 5 * d + 64)
     gather_below = int(90 * share) if kernel.gathers and kernel.work(d) >= 32 else 0
     # An odd number of cache lines between rows spreads a column over the cache's sets. One register may overhang.
     stride = (-(-(tile_rows + register) * itemsize // CACHE_LINE) | 1) * CACHE_LINE // itemsize

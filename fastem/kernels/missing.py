@@ -8,7 +8,7 @@ factors[k] is the whitening factor stacked on P.
 
 import math
 
-from .gaussian import FULL, add_scatter, full_component
+from .gaussian import FULL, add_scatter, forget_top, full_component
 from .jit import inner
 from .kernel import Components, Tile, register
 from .lanes import where, width, zeros
@@ -106,6 +106,7 @@ def _complete(p: Components, tile: Tile) -> None:
 @inner
 def log_joint(p: Components, tile: Tile) -> None:
     x, joint, d, gaps = tile.x, tile.joint, len(tile.x), _has_gaps(tile.x, tile.size)
+    forget_top(tile)
     if gaps:
         _complete(p, tile)
     for k in range(len(joint)):
@@ -114,7 +115,7 @@ def log_joint(p: Components, tile: Tile) -> None:
             for t in range(0, tile.size, width(x, WIDE)):
                 value = load(x, a, t, WIDE)
                 store(out, a, t, where(value == value, value, load(out, a, t, WIDE)))
-        full_component(p, k, out[:d] if gaps else x, tile.size, tile.strip, joint)
+        full_component(p, k, out[:d] if gaps else x, tile)
         for t in range(0, tile.size if gaps else 0, width(x, WIDE)):
             store(joint, k, t, load(joint, k, t, WIDE) + load(out, d, t, WIDE))
 

@@ -61,12 +61,12 @@ def _(sums: Any, start: Any, stride: Any, block: Lanes) -> Any:
 
 
 def lane_bits(mask: Block) -> int:
-    """A mask of one register as an integer, lane 0 in the lowest bit."""
+    """A mask of one register as an integer, lane 0 in the lowest bit. Of a larger mask, nonzero if any lane is set."""
     return sum(1 << int(lane) for lane in np.flatnonzero(mask))
 
 
 @lowers(lane_bits)
 def _(mask: Lanes) -> Any:
     return types.int64, lambda _, builder, value: builder.zext(
-        builder.bitcast(builder.extract_value(value, 0), ir.IntType(mask.count)), ir.IntType(64)
+        builder.bitcast(reduce(builder.or_, unpack(builder, value, mask).flat), ir.IntType(mask.count)), ir.IntType(64)
     )

@@ -32,7 +32,9 @@ def sweep(
     rows, gathered = buffer[3 : 3 + d], buffer[3 + d : 3 + 2 * d]
     spare = buffer[3 + 2 * d + components :]
     double = buffer.itemsize == 8
-    floor = (-100.0 if double else -40.0) if want == STATISTICS else (-708.0 if double else -87.0)
+    floor = (-72.0 if double else -40.0) if want == STATISTICS else (-708.0 if double else -87.0)
+
+    hopeless = floor if gather_below and want != LOG_JOINT and not known.shape[1] else -np.inf
 
     while True:
         task = claim(plan)
@@ -52,7 +54,7 @@ def sweep(
             count = min(tile_rows, stop - start)
             size = count + -count % width(rows, WIDE)
             sparse = read(rows, x, sets[b], start, count, size)
-            tile = Tile(rows, joint, spare, strips[worker], picks, numbers[worker], size, sparse)
+            tile = Tile(rows, joint, spare, strips[worker], score, hopeless, picks, numbers[worker], size, sparse)
             log_joint(p, tile)
 
             if known.shape[1]:
@@ -90,7 +92,7 @@ def sweep(
                     for k in range(live):
                         few = compact(rows, joint, k, size, cutoffs[k], picks, gathered)
                         if few:
-                            part = Tile(gathered, joint, spare, tile.strip, picks, tile.numbers, few, sparse)
+                            part = Tile(gathered, joint, spare, tile.strip, score, hopeless, picks, tile.numbers, few, sparse)
                             accumulate(p, part, k, k + 1, moments)
                 else:
                     accumulate(p, tile, live - live, live, moments)

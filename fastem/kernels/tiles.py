@@ -111,7 +111,7 @@ def compact(tile: Array, responsibility: Array, k: int, size: int, cutoff: float
     step, kept = width(tile, 1), 0
     for t in range(0, size, step):
         bits = lane_bits(load(responsibility, k, t, 1) > cutoff)
-        for lane in range(step):
+        for lane in range(step if bits else 0):
             picks[kept] = t + lane
             kept += (bits >> lane) & 1
     size = kept + -kept % width(tile, WIDE)
