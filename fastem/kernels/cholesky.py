@@ -6,13 +6,14 @@ import numpy as np
 from numba import types
 from scipy.linalg import lapack
 
-from .jit import Function, entry, readonly
+from .jit import Function, entry, keep_small, readonly
 from .tiles import Array
 
 LAPACK_FROM = 32  # below this size, a call for each matrix costs more than its arithmetic
 
 
 def _whiten_small(covariances: Array, factors: Array) -> None:
+    keep_small()
     d = covariances.shape[1]
     for m in range(len(covariances)):
         w = factors[m]

@@ -7,7 +7,7 @@ about `centres`, so a large offset cancels nothing.
 
 import numpy as np
 
-from .jit import inlined, inner
+from .jit import inlined, inner, keep_small, pasted
 from .kernel import CONSTANT, EXTRA, Components, Kernel, Tile, register
 from .lanes import Block, across, add_squares, lower_half, maximum, minimum, width, zeros
 from .memory import along, down, load, store, triangle_times
@@ -61,7 +61,7 @@ def full_component(p: Components, k: int, x: Array, tile: Tile) -> None:
             store(tile.top, 0, t, maximum(log_joint, load(tile.top, 0, t, WIDE)))
 
 
-@inner
+@pasted
 def full_log_joint(p: Components, tile: Tile) -> None:
     forget_top(tile)
     for k in range(len(tile.joint)):
@@ -104,6 +104,7 @@ def add_scatter(
     x: Array, size: int, r: Array, k: int, centres: Array, rz: Array, sums: Array, first_at: int, second_at: int
 ) -> None:
     """Add the first and second moments of x about centres[k], weighted by r[k]."""
+    keep_small()
     d, odd = len(x), len(x) % SQUARE
     for a in range(odd):
         _weighted_rows(x, size, r, k, centres, a, 1, WIDE, rz, sums, first_at, second_at)
@@ -117,7 +118,7 @@ def add_scatter(
             _cross_moments(x, size, rz, SQUARE, k, centres, b, SQUARE, 1, sums, second_at + a * d)
 
 
-@inner
+@pasted
 def full_accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
     count, d = p.means.shape
     for k in range(first, last):
@@ -191,6 +192,7 @@ def _spherical_block(means: Array, terms: Array, x: Array, t: int, k: int, rows:
 
 @inner
 def spherical_components(means: Array, terms: Array, x: Array, size: int, joint: Array) -> None:
+    keep_small()
     blocked = len(joint) - len(joint) % SQUARE
     for t in range(0, size, width(x, WIDE)):
         for k in range(0, blocked, SQUARE):
@@ -199,7 +201,7 @@ def spherical_components(means: Array, terms: Array, x: Array, size: int, joint:
             _spherical_block(means, terms, x, t, k, 1, joint)
 
 
-@inner
+@pasted
 def spherical_log_joint(p: Components, tile: Tile) -> None:
     spherical_components(p.means, p.terms, tile.x, tile.size, tile.joint)
 
@@ -218,12 +220,12 @@ def tied_log_joint(p: Components, tile: Tile) -> None:
     spherical_components(p.means, p.terms, y[:d], tile.size, tile.joint)
 
 
-@inner
+@pasted
 def add_first_moments(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
     add_products(tile.joint, first, last, tile.x, len(tile.x), tile.size, sums, first - first)
 
 
-@inner
+@pasted
 def tied_scatter(p: Components, tile: Tile, weight: Array, sums: Array) -> None:
     """The scatter of all rows, which the E-step has centred. Their first moments go, unused, to the end."""
     count, d = p.means.shape

@@ -38,6 +38,11 @@ def inlined(function: Function) -> Function:
     return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
+def pasted(function: Function) -> Function:
+    """For a function with one caller. Numba optimises all that a function calls again, so each layer costs time."""
+    return njit(inline="always", **_OPTIONS)(function)
+
+
 def bind(function: Function, label: str, **hooks: Function) -> Function:
     """A copy of `function` in which the global names in `hooks` mean the given functions.
 
@@ -92,3 +97,12 @@ def lowers(function: Function, *patterns: tuple[Any, ...]) -> Callable[[Function
             lower_builtin(function, *pattern)(lower)
 
     return register
+
+
+def keep_small() -> None:
+    """Stop LLVM from unrolling the calling function's loops and inlining into it, which only adds compile time."""
+
+
+@lowers(keep_small)
+def _() -> Any:
+    return types.none, lambda context, builder: builder.function.attributes.add("optsize")

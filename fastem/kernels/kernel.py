@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import Function, inlined
+from .jit import Function, pasted
 from .tiles import Array, fill
 
 CONSTANT, CUTOFF, EXTRA = range(3)  # the rows of `terms`
@@ -35,13 +35,13 @@ class Tile(NamedTuple):
     sparse: Any  # the rows themselves, if they are too sparse for `x`
 
 
-@inlined
+@pasted
 def read_dense(x: Array, data: Array, index: int, start: int, count: int, size: int) -> int:
     fill(x, data[index], start, count, size)
     return count
 
 
-@inlined
+@pasted
 def nothing(components: Components, tile: Tile, weight: Array, sums: Array) -> None:
     return
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from .gaussian import spherical_components
-from .jit import REGISTER_BITS, Function, entry, inner
+from .jit import REGISTER_BITS, Function, entry, keep_small, pasted
 from .kernel import EXTRA
 from .lanes import maximum, width, zeros
 from .launch import aligned
@@ -18,7 +18,7 @@ from .tiles import WIDE, Array, argmax
 SETTLED = 1e-3  # Lloyd's steps end when no more than this share of the rows moves
 
 
-@inner
+@pasted
 def _seed(
     tiles: Array, weights: Array, draws: Array, terms: Array, centres: Array, joint: Array, nearness: Array,
     candidates: Array, picks: Array, seeds: Array,
@@ -66,7 +66,7 @@ def _seed(
             centres[k, a] = candidates[best, a]
 
 
-@inner
+@pasted
 def _lloyd(
     tiles: Array, weights: Array, steps: int, terms: Array, centres: Array, joint: Array, sums: Array, labels: Array
 ) -> None:
@@ -98,6 +98,7 @@ def _kmeans(
     worker: int, counter: Array, tiles: Array, weights: Array, jobs: Array, draws: Array, terms: Array,
     centres: Array, joint: Array, nearness: Array, sums: Array, picks: Array, labels: Array, seeds: Array,
 ) -> None:  # fmt: skip
+    keep_small()
     while True:
         j = claim(counter)
         if j >= len(jobs):

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from numba import from_dtype, types
 
-from .jit import Function, entry, hook, readonly
+from .jit import Function, entry, hook, keep_small, readonly
 from .kernel import CONSTANT, CUTOFF, KERNELS, Components, Tile
 from .lanes import width, zeros
 from .memory import claim, store
@@ -25,6 +25,7 @@ def sweep(
     buffers: Array, strips: Array, integers: Array, numbers: Array, sums: Array, out: Array, labels: Array,
 ) -> None:  # fmt: skip
     """Claim tasks until none is left. A task is one chunk of rows for one mixture of the batch."""
+    keep_small()
     want, first_task, n, chunks, chunk_rows = plan[1], plan[2], plan[3], plan[4], plan[5]
     tile_rows, gather_below, d, components = plan[6], plan[7], plan[8], terms.shape[2]
     buffer, picks = buffers[worker], integers[worker]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .elementary import exp, log
-from .jit import REGISTER_COUNT, inner
+from .jit import REGISTER_COUNT, inner, keep_small
 from .lanes import maximum, where, width, zeros
 from .memory import gather, load, read_column, store
 from .reductions import lane_bits, total
@@ -17,6 +17,7 @@ TALL, WIDE, SQUARE = (4, 3, 3) if REGISTER_COUNT == 16 else (4, 4, 4)
 @inner
 def fill(tile: Array, data: Array, start: int, count: int, size: int) -> None:
     """Transpose `count` rows of data into the tile. Repeats of the last row pad it to `size`."""
+    keep_small()
     step = width(tile, 1)
     whole = count - count % step
     if data.strides[0] == data.itemsize:
@@ -36,6 +37,7 @@ def fill(tile: Array, data: Array, start: int, count: int, size: int) -> None:
 @inner
 def exponentiate(joint: Array, size: int, floor: float, mass: Array, top: Array) -> None:
     """Turn log joint densities into densities, over each row's largest. Keeps its log, and their sum."""
+    keep_small()
     for t in range(0, size, width(joint, WIDE)):
         largest = load(joint, 0, t, WIDE)
         for k in range(1, len(joint)):
@@ -56,6 +58,7 @@ def normalise(size: int, weight: Array, mass: Array, top: Array, run: int) -> fl
 
     One logarithm serves a run of vectors, whose weights must be equal. With runs of 1, `top` gets each row's own.
     """
+    keep_small()
     likelihood, step = zeros(mass, WIDE), width(mass, WIDE)
     for start in range(0, size, run * step):
         w, product, tops = load(weight, 0, start, WIDE), zeros(mass, WIDE) + 1.0, zeros(mass, WIDE)
@@ -72,6 +75,7 @@ def normalise(size: int, weight: Array, mass: Array, top: Array, run: int) -> fl
 @inner
 def weigh(joint: Array, size: int, scale: Array, counts: Array) -> None:
     """Finish the responsibilities, and add each component's to its count."""
+    keep_small()
     for k in range(len(joint)):
         count = zeros(joint, WIDE)
         for t in range(0, size, width(joint, WIDE)):
@@ -84,6 +88,7 @@ def weigh(joint: Array, size: int, scale: Array, counts: Array) -> None:
 @inner
 def argmax(joint: Array, size: int, best: Array, top: Array) -> None:
     """The first largest entry of each column: its index, as a float, and its value."""
+    keep_small()
     for t in range(0, size, width(joint, WIDE)):
         largest, index = load(joint, 0, t, WIDE), zeros(joint, WIDE)
         for k in range(1, len(joint)):
@@ -97,6 +102,7 @@ def argmax(joint: Array, size: int, best: Array, top: Array) -> None:
 @inner
 def count_above(responsibility: Array, size: int, cutoffs: Array) -> float:
     """How many responsibilities are above their component's cutoff."""
+    keep_small()
     count = zeros(responsibility, WIDE)
     for k in range(len(responsibility)):
         cutoff = cutoffs[k]
@@ -108,6 +114,7 @@ def count_above(responsibility: Array, size: int, cutoffs: Array) -> float:
 @inner
 def compact(tile: Array, responsibility: Array, k: int, size: int, cutoff: float, picks: Array, out: Array) -> int:
     """Copy the rows above component k's cutoff to `out`, closing up its responsibilities. Returns the new size."""
+    keep_small()
     step, kept = width(tile, 1), 0
     for t in range(0, size, step):
         bits = lane_bits(load(responsibility, k, t, 1) > cutoff)
