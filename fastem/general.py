@@ -28,7 +28,11 @@ class DecreaseWarning(UserWarning):
 
 
 def _leaves(params: Any) -> list[Array]:
-    return [leaf for part in params for leaf in _leaves(part)] if isinstance(params, tuple) else [np.asarray(params, float)]
+    return (
+        [leaf for part in params for leaf in _leaves(part)]
+        if isinstance(params, tuple)
+        else [np.asarray(params, float)]
+    )
 
 
 def _rebuilt(like: Any, leaves: list[Array]) -> Any:
@@ -41,7 +45,9 @@ def _rebuilt(like: Any, leaves: list[Array]) -> Any:
 class _UserModel:
     """The user's two steps, as a batch of one problem."""
 
-    def __init__(self, e_step: Callable[..., Any], m_step: Callable[..., Any], start: Any, valid: Any, carry: Any) -> None:
+    def __init__(
+        self, e_step: Callable[..., Any], m_step: Callable[..., Any], start: Any, valid: Any, carry: Any
+    ) -> None:
         self.user_e_step, self.user_m_step, self.start, self.valid = e_step, m_step, start, valid
         self.shapes = [leaf.shape for leaf in _leaves(start)]
         self.ends = np.cumsum([leaf.size for leaf in _leaves(start)])
@@ -77,7 +83,10 @@ class _UserModel:
 
     def _check_plain(self, objective: float) -> None:
         if not np.isfinite(objective):
-            raise ValueError(f"e_step gave the objective {objective} " + ("after a plain EM step." if self.calls > 1 else "at the start."))
+            raise ValueError(
+                f"e_step gave the objective {objective} "
+                + ("after a plain EM step." if self.calls > 1 else "at the start.")
+            )
         if objective < self.best - ROUNDING * (1 + abs(self.best)) and not self.warned:
             self.warned = True
             message = f"A plain EM step lowered the objective from {self.best:.12g} to {objective:.12g}. Check e_step and m_step."
@@ -140,7 +149,9 @@ def run_em(
     check_settings(locals(), {"tol": one_of("auto") | NOT_NEGATIVE, "max_iter": whole(1), "accelerate": FLAG})
     model = _UserModel(e_step, m_step, start, valid, carry)
     model.first = first = model.e_step(model.plain)  # its objective sets the scale of the default tolerance
-    stopping = Stopping(1e-12 * (abs(first[0][0]) or 1), max_iter, True) if isinstance(tol, str) else Stopping(tol, max_iter)
+    stopping = (
+        Stopping(1e-12 * (abs(first[0][0]) or 1), max_iter, True) if isinstance(tol, str) else Stopping(tol, max_iter)
+    )
 
     def report(passes: int, objective: Array, points: Array) -> bool:
         with np.errstate(**model.errors):
@@ -148,4 +159,6 @@ def run_em(
 
     with np.errstate(all="ignore"):
         result = climb(model, model.plain, stopping, accelerate, report if callback else None)
-    return EMResult(model.params(result.points), result.history(0), bool(result.converged[0]), model.calls, model.statistics)
+    return EMResult(
+        model.params(result.points), result.history(0), bool(result.converged[0]), model.calls, model.statistics
+    )

@@ -84,7 +84,9 @@ def _stacked(items: list[_Item], rules: Rules, n_components: int) -> Rows:
     x = x.reshape(*present.shape, -1)
     if not present.all() or any(item.weights is not None for item in items):
         weights = np.zeros(present.shape)
-        weights[present] = np.concatenate([np.ones(len(item.x)) if item.weights is None else item.weights for item in items])
+        weights[present] = np.concatenate(
+            [np.ones(len(item.x)) if item.weights is None else item.weights for item in items]
+        )
     rows = Rows.weighted(x, weights, Summary(0, 0, x.dtype, lengths, lengths, *values), n_jobs=rules.n_jobs)
     ready_to_fit(rows, n_components)
     return rows
@@ -154,7 +156,10 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
 
     batches, threads = list(_batches(model, items)), thread_count(model.n_jobs)
     workers = threads if len(batches) >= threads else 1  # few batches share the threads among their own rows
-    rules, seeds = rules._replace(n_jobs=1 if workers > 1 else model.n_jobs), generator(model.random_state).spawn(len(batches))
+    rules, seeds = (
+        rules._replace(n_jobs=1 if workers > 1 else model.n_jobs),
+        generator(model.random_state).spawn(len(batches)),
+    )
     doubtful = 0
     with ThreadPoolExecutor(workers) as pool, serial_blas(), bar(len(items), "fit_many", "fit", model.verbose) as shown:
         for solved in pool.map(lambda batch, rng: _solve(model, batch, rules, rng), batches, seeds):
@@ -164,9 +169,15 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
     results.errors = dict(sorted(results.errors.items()))
     if results.errors:
         place, reason = next(iter(results.errors.items()))
-        warnings.warn(f"{len(results.errors)} of {len(results)} fits failed: see `errors`. Set {place}: {reason}", stacklevel=2)
+        warnings.warn(
+            f"{len(results.errors)} of {len(results)} fits failed: see `errors`. Set {place}: {reason}", stacklevel=2
+        )
     if doubtful and model.max_iter:
-        warnings.warn(f"{doubtful} of {len(results)} fits did not converge, or have a collapsed component.", ConvergenceWarning, stacklevel=2)
+        warnings.warn(
+            f"{doubtful} of {len(results)} fits did not converge, or have a collapsed component.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
     return results
 
 

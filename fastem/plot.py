@@ -138,8 +138,23 @@ def criterion(search: Any, *, ax: Any = None) -> Any:
     results, values, ax = search.results_, search.results_[search.criterion], _axes(ax)
     for i, name in enumerate(dict.fromkeys(results["covariance_type"])):
         cells = results["covariance_type"] == name
-        ax.plot(results["n_components"][cells], values[cells], label=name, color=f"C{i % 7}", marker="o^"[i // 7 % 2], linestyle=("-", "--")[i // 7 % 2], markersize=4)
-    ax.scatter(results["n_components"][search.best_index_], values[search.best_index_], s=180, facecolors="none", edgecolors="black", zorder=3)
+        ax.plot(
+            results["n_components"][cells],
+            values[cells],
+            label=name,
+            color=f"C{i % 7}",
+            marker="o^"[i // 7 % 2],
+            linestyle=("-", "--")[i // 7 % 2],
+            markersize=4,
+        )
+    ax.scatter(
+        results["n_components"][search.best_index_],
+        values[search.best_index_],
+        s=180,
+        facecolors="none",
+        edgecolors="black",
+        zorder=3,
+    )
     ax.set(xlabel="components", ylabel=f"{search.criterion.upper()} (lower is better)")
     ax.locator_params(axis="x", integer=True)
     ax.legend(ncols=2, fontsize="small")

@@ -21,7 +21,9 @@ def e_step(X: Array, weights: Array, components: Any) -> tuple[Array, Array]:
     return log_likelihood, np.exp(log_joint - log_likelihood[:, None])
 
 
-def em(X: Array, weights: Array, components: Any, n_iter: int, sample_weight: Array | None = None) -> tuple[Array, Any, list[float]]:
+def em(
+    X: Array, weights: Array, components: Any, n_iter: int, sample_weight: Array | None = None
+) -> tuple[Array, Any, list[float]]:
     """The weights and components after `n_iter` steps, and the mean log-likelihood before each."""
     w, history = np.ones(len(X)) if sample_weight is None else sample_weight, []
     for _ in range(n_iter):
@@ -72,7 +74,9 @@ class Gaussian(NamedTuple):
 
     def fit(self, X: Array, r: Array) -> "Gaussian":
         means = _weighted_means(X, r)
-        return self._replace(means=means, covariances=_covariances(X, r, r.sum(axis=0), means, self.covariance_type, self.reg_covar))
+        return self._replace(
+            means=means, covariances=_covariances(X, r, r.sum(axis=0), means, self.covariance_type, self.reg_covar)
+        )
 
 
 class StudentT(NamedTuple):

@@ -46,10 +46,15 @@ class Bootstrap:
         """Percentile intervals. The first axis of each holds the lower ends, then the upper."""
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, but is {level}.")
-        return {name: np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0) for name, values in self.samples.items()}
+        return {
+            name: np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
+            for name, values in self.samples.items()
+        }
 
 
-def bootstrap(model: Any, X: Any, n_resamples: int = 1000, *, sample_weight: Any = None, random_state: Any = None) -> Bootstrap:
+def bootstrap(
+    model: Any, X: Any, n_resamples: int = 1000, *, sample_weight: Any = None, random_state: Any = None
+) -> Bootstrap:
     """Refit a fitted mixture, from its own parameters, to resamples of X. The resamples are weights, not copies.
 
     `sample_weight` must be whole numbers. `random_state` seeds the resamples, and by default is the model's.
@@ -76,14 +81,20 @@ def bootstrap(model: Any, X: Any, n_resamples: int = 1000, *, sample_weight: Any
             emptied = (fits.attributes["weights_"][:, model.weights_ > 0] == 0).any(axis=1)
             for position in np.flatnonzero(~(fits.failed | emptied | fits.spikes.any(axis=1))):
                 vars(refit).update(fits.of(position))
-                order = linear_sum_assignment(reference @ refit._evaluate(probes, sweep.PROBABILITIES), maximize=True)[1]
+                order = linear_sum_assignment(reference @ refit._evaluate(probes, sweep.PROBABILITIES), maximize=True)[
+                    1
+                ]
                 found.append(_reordered(refit, order))
             shown.update(len(counts))
     if len(found) < 2:
         raise ValueError("A component collapsed in nearly every resample. The model has too many for these data.")
     if len(found) < 0.95 * n_resamples:
-        warnings.warn(f"{n_resamples - len(found)} resamples collapsed and were left out, which narrows the errors.", stacklevel=2)
-    return Bootstrap({name: np.array([each[name] for each in found], float) for name in found[0]}, n_resamples - len(found))
+        warnings.warn(
+            f"{n_resamples - len(found)} resamples collapsed and were left out, which narrows the errors.", stacklevel=2
+        )
+    return Bootstrap(
+        {name: np.array([each[name] for each in found], float) for name in found[0]}, n_resamples - len(found)
+    )
 
 
 def _resampled_counts(rows: Rows, count: int, rng: np.random.Generator) -> Array:
@@ -97,4 +108,7 @@ def _resampled_counts(rows: Rows, count: int, rng: np.random.Generator) -> Array
 def _reordered(model: Any, order: Array) -> dict[str, Array]:
     tied = getattr(model, "covariance_type", None) == "tied"
     values = {name.removesuffix("_"): np.asarray(getattr(model, name)) for name in PARAMETERS if hasattr(model, name)}
-    return {name: value if not value.ndim or (tied and name == "covariances") else value[order] for name, value in values.items()}
+    return {
+        name: value if not value.ndim or (tied and name == "covariances") else value[order]
+        for name, value in values.items()
+    }

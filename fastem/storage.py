@@ -52,7 +52,11 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
             return {"family": type(value).__name__}
         case _ if type(value) in _ESTIMATORS.values():
             fitted = {name: item for name, item in vars(value).items() if name.endswith("_") and name[0] != "_"}
-            return {"estimator": type(value).__name__, "settings": each(value.get_params(deep=False)), "fitted": each(fitted)}
+            return {
+                "estimator": type(value).__name__,
+                "settings": each(value.get_params(deep=False)),
+                "fitted": each(fitted),
+            }
         case _ if hasattr(value, "__array__"):
             array = np.asarray(value)
             if array.dtype == object:
@@ -123,7 +127,9 @@ def load(path: str | os.PathLike[str], family: ExponentialFamily | None = None) 
                 if header["format"] != FORMAT:
                     raise KeyError("format")
                 if header["version"] > VERSION:
-                    raise _Refusal(f"has format version {header['version']}, and this fastem reads up to {VERSION}: upgrade it.")
+                    raise _Refusal(
+                        f"has format version {header['version']}, and this fastem reads up to {VERSION}: upgrade it."
+                    )
                 return _decode(header["model"], arrays, family)
         except _Refusal as refusal:
             raise ValueError(f"{path} {refusal}") from None

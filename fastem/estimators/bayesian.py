@@ -82,13 +82,17 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
 
     def _family(self, source: Source, continuing: bool = False) -> tuple[Family, Source]:
         structure, columns, reg_covar = self._settings(source, continuing)
-        return Bayesian(structure, columns, reg_covar, self._prior(source, structure, columns), source.summary.totals), source
+        return Bayesian(
+            structure, columns, reg_covar, self._prior(source, structure, columns), source.summary.totals
+        ), source
 
     def _prior(self, source: Source, structure: Structure, columns: Columns) -> Prior:
         d, one = structure.d, structure._replace(k=1)
         dof = self.degrees_of_freedom_prior or d
         if dof <= d - 1:
-            raise ValueError(f"degrees_of_freedom_prior must be above {d - 1}, one less than the columns, but is {dof}.")
+            raise ValueError(
+                f"degrees_of_freedom_prior must be above {d - 1}, one less than the columns, but is {dof}."
+            )
         mean, covariance = data_moments(source, one, columns)
         if self.mean_prior is not None:
             mean[:] = as_parameter(self.mean_prior, "mean_prior", (d,))
@@ -104,7 +108,11 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
         return source.summary.totals
 
     def _attributes(self, family: Bayesian, points: Array, sets: Array, source: Source) -> dict[str, Any]:
-        found, prior, tied = super()._attributes(family, points, sets, source), family.prior, self.covariance_type == "tied"
+        found, prior, tied = (
+            super()._attributes(family, points, sets, source),
+            family.prior,
+            self.covariance_type == "tied",
+        )
         posterior = family.posterior(family.unpack(points)[0], sets)
         covariance = family.structure._replace(k=1).to_public(prior.covariance[sets])
         return found | {

@@ -35,7 +35,9 @@ class Elliptical(Fitting):
     }
 
     def _rules(self) -> Rules:
-        return Rules(gaps_advice="Only GaussianMixture(missing='marginalize') takes missing values.", n_jobs=self.n_jobs)
+        return Rules(
+            gaps_advice="Only GaussianMixture(missing='marginalize') takes missing values.", n_jobs=self.n_jobs
+        )
 
     def _structure(self) -> Structure:
         structure = Structure.named(self.covariance_type, *np.shape(self.means_))
@@ -89,7 +91,9 @@ class Elliptical(Fitting):
         return structure._replace(name=structure.code).to_public(self._parameters()[2])[0]
 
     def _normals(self, want: int) -> Normals:
-        return Normals(np.asarray(self.weights_, float)[None], np.asarray(self.means_, float)[None], self._factors(), 1.0)
+        return Normals(
+            np.asarray(self.weights_, float)[None], np.asarray(self.means_, float)[None], self._factors(), 1.0
+        )
 
     def _evaluate(self, rows: Rows, want: int) -> Array:
         narrow = getattr(self.means_, "dtype", None) == FLOAT32
@@ -110,7 +114,9 @@ class Elliptical(Fitting):
     def _attributes(self, family: Any, points: Array, sets: Array, source: Source) -> dict[str, Any]:
         weights, means, covariances, *_ = family.unpack(points)
         found, summary = self._public(family.structure, weights, means, covariances), source.summary
-        if summary.dtype == FLOAT32 and Normals(weights, means, *factorise(covariances)).suit_float32(summary.magnitude):
+        if summary.dtype == FLOAT32 and Normals(weights, means, *factorise(covariances)).suit_float32(
+            summary.magnitude
+        ):
             found = {name: values.astype(FLOAT32) for name, values in found.items()}
         return found | {"reg_covar_": family.ridge[sets, 0]}
 

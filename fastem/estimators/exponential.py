@@ -30,7 +30,10 @@ def _statistics(distribution: ExponentialFamily, x: Array) -> Array:
 def _log_bases(distribution: ExponentialFamily, rows: Rows) -> Array:
     """(sets, rows)."""
     sets, d = 1 if rows.summary.sparse else len(rows.x), rows.summary.n_features
-    pieces = (piece.x if piece.x.ndim == 2 else piece.x.reshape(-1, d) for _, piece in rows.pieces(1 if rows.summary.sparse else 8 * d * sets))
+    pieces = (
+        piece.x if piece.x.ndim == 2 else piece.x.reshape(-1, d)
+        for _, piece in rows.pieces(1 if rows.summary.sparse else 8 * d * sets)
+    )
     return np.concatenate([np.reshape(distribution.log_base(x), (sets, -1)) for x in pieces], axis=1)
 
 

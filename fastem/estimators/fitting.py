@@ -203,7 +203,9 @@ class Fitting(Inference):
 
     def _stopping(self, problem: Problem, unit: Array) -> Stopping:
         if isinstance(self.tol, str):
-            return Stopping(problem.family.tolerance(problem.source.summary)[problem.sets], self.max_iter, projected=True)
+            return Stopping(
+                problem.family.tolerance(problem.source.summary)[problem.sets], self.max_iter, projected=True
+            )
         return Stopping(self.tol / unit[problem.sets], self.max_iter)
 
     def _solve(self, source: Source, rng: np.random.Generator, verbose: int = 0, continuing: bool = False) -> Fits:
@@ -224,7 +226,14 @@ class Fitting(Inference):
             problem = Problem(family, source, sets.repeat(len(starts)))
             stopping = self._stopping(problem, unit)
             with iteration_reporter(type(self).__name__, verbose, self.verbose_interval) as report:
-                result = climb(problem, np.stack(starts, axis=1).reshape(-1, family.size), stopping, self.accelerate, report, previous)
+                result = climb(
+                    problem,
+                    np.stack(starts, axis=1).reshape(-1, family.size),
+                    stopping,
+                    self.accelerate,
+                    report,
+                    previous,
+                )
             return self._best(problem, result, stopping, sets, unit)
 
     def _best(self, problem: Problem, result: Climb, stopping: Stopping, sets: Array, unit: Array) -> Fits:
@@ -239,7 +248,12 @@ class Fitting(Inference):
             "lower_bound_": result.objective[best] * unit,
             "n_samples_seen_": source.summary.totals,
         }
-        return Fits(attributes, result.trail[:, best] * unit, ~np.isfinite(field.objective[sets, winners]), field.spikes[sets, winners])
+        return Fits(
+            attributes,
+            result.trail[:, best] * unit,
+            ~np.isfinite(field.objective[sets, winners]),
+            field.spikes[sets, winners],
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags, rules = super().__sklearn_tags__(), self._rules()

@@ -136,7 +136,11 @@ class GaussianMixture(Elliptical, MaximumLikelihood, mixture.GaussianMixture):
 
     def _n_parameters(self) -> int:
         structure = self._structure()
-        counts = {"weights": structure.k - 1, "means": structure.k * structure.d, "covariances": structure.n_parameters()}
+        counts = {
+            "weights": structure.k - 1,
+            "means": structure.k * structure.d,
+            "covariances": structure.n_parameters(),
+        }
         return sum(count for name, count in counts.items() if name not in self.fixed)
 
     def _evaluate(self, rows: Rows, want: int) -> Array:
@@ -153,7 +157,9 @@ class GaussianMixture(Elliptical, MaximumLikelihood, mixture.GaussianMixture):
         return self._as_plain(mixture.GaussianMixture)
 
     @classmethod
-    def from_parameters(cls, weights: Any, means: Any, covariances: Any, covariance_type: str = "full", **settings: Any) -> Self:
+    def from_parameters(
+        cls, weights: Any, means: Any, covariances: Any, covariance_type: str = "full", **settings: Any
+    ) -> Self:
         """The mixture with these weights (k,), means (k, d) and covariances, shaped as `covariances_` would be."""
         if np.ndim(means) != 2:
             raise ValueError(f"means must have shape (k, d), but has {np.shape(means)}.")
@@ -199,7 +205,9 @@ class GaussianMixture(Elliptical, MaximumLikelihood, mixture.GaussianMixture):
     def marginal(self, columns: Any) -> Self:
         """The mixture of these columns alone, which are positions or names."""
         kept = self._indices(columns)
-        return self._over(kept, self.weights_, np.asarray(self.means_)[:, kept], self._matrices()[:, kept[:, None], kept])
+        return self._over(
+            kept, self.weights_, np.asarray(self.means_)[:, kept], self._matrices()[:, kept[:, None], kept]
+        )
 
     def _given(self, columns: Any, X: Any) -> tuple[Array, Array, Self, Rows]:
         """The given and the other columns, the marginal of the given ones, and X's rows."""
@@ -220,7 +228,10 @@ class GaussianMixture(Elliptical, MaximumLikelihood, mixture.GaussianMixture):
     def regress(self, columns: Any, X: Any) -> Regression:
         """The mean (n, m) and covariance (n, m, m) of the other m columns, given rows X of these columns."""
         given, others, marginal, rows = self._given(columns, X)
-        (slopes, covariances), means = conditionals.regressions(self._matrices(), given, others), self._parameters()[1][0]
+        (slopes, covariances), means = (
+            conditionals.regressions(self._matrices(), given, others),
+            self._parameters()[1][0],
+        )
         n, m = rows.summary.n_rows, len(others)
         result = Regression(np.empty((n, m)), np.empty((n, m, m)))
         with np.errstate(all="ignore"):
@@ -244,7 +255,9 @@ class GaussianMixture(Elliptical, MaximumLikelihood, mixture.GaussianMixture):
         with np.errstate(all="ignore"):
             for m in np.unique(gaps[gaps > 0]):
                 alike = np.flatnonzero(gaps == m)
-                for span, piece in as_rows(filled[alike], Rules(gaps=True, n_jobs=self.n_jobs)).pieces(means.size + len(means) * m * m):
+                for span, piece in as_rows(filled[alike], Rules(gaps=True, n_jobs=self.n_jobs)).pieces(
+                    means.size + len(means) * m * m
+                ):
                     shares = self._evaluate(piece, sweep.PROBABILITIES)
                     filled[alike[span]] = conditionals.fill_gaps(piece.matrix(), shares, means, precisions, rng)
         return filled

@@ -51,12 +51,16 @@ class Inference(DensityMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} has no parameters yet: call fit first.")
 
     def _check_columns(self, X: Any, width: int, reset: bool) -> None:
-        if type(X) is not np.ndarray or hasattr(self, "feature_names_in_"):  # plain arrays have no names, and skip the cost
+        if type(X) is not np.ndarray or hasattr(
+            self, "feature_names_in_"
+        ):  # plain arrays have no names, and skip the cost
             validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
             self.n_features_in_ = width
         elif width != self._width():
-            raise ValueError(f"X has {width} features, but {type(self).__name__} is expecting {self._width()} features as input.")
+            raise ValueError(
+                f"X has {width} features, but {type(self).__name__} is expecting {self._width()} features as input."
+            )
 
     def _source(self, X: Any, sample_weight: Any, rules: Rules, reset: bool) -> Source:
         source: Source

@@ -68,7 +68,10 @@ class MaximumLikelihood(Fitting):
                 joint = self._evaluate(piece, sweep.LOG_JOINT).astype(float, copy=False)
                 scores = logsumexp(joint, axis=1)
                 q = np.exp(joint - scores[:, None]) if responsibilities is None else responsibilities[span]
-                parts, weights = np.stack([scores, (q * joint).sum(axis=1, where=q > 0), entr(q).sum(axis=1)]), piece.row_weights()[0]
+                parts, weights = (
+                    np.stack([scores, (q * joint).sum(axis=1, where=q > 0), entr(q).sum(axis=1)]),
+                    piece.row_weights()[0],
+                )
                 totals += (parts * weights).sum(axis=1, where=weights > 0)
         likelihood, expected, entropy = (totals * (rows.summary.totals[0] / rows.summary.counted[0])).tolist()
         return Bound(likelihood, expected + entropy, expected, entropy, max(likelihood - expected - entropy, 0.0))
@@ -91,7 +94,9 @@ class MaximumLikelihood(Fitting):
                 point = family.m_step(family.blend(point, statistics, step, sets), point, sets)
             if not (np.isfinite(objective) & family.valid(point))[0]:
                 raise ValueError(self._failure)
-            vars(self).update({name: values[0].copy() for name, values in self._attributes(family, point, sets, source).items()})
+            vars(self).update(
+                {name: values[0].copy() for name, values in self._attributes(family, point, sets, source).items()}
+            )
             self.lower_bound_, self.n_iter_, self.converged_ = float(objective[0]), 1, False
             self.lower_bounds_ = [self.lower_bound_]
         return self

@@ -34,7 +34,9 @@ def one_of(*options: str) -> Allowed:
 
 NONE = Allowed("None", lambda value: value is None)
 FLAG = Allowed("True or False", lambda value: isinstance(value, bool | np.bool_))
-NOT_NEGATIVE = Allowed("a finite number from 0 up", lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf)
+NOT_NEGATIVE = Allowed(
+    "a finite number from 0 up", lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf
+)
 POSITIVE = Allowed("a finite number above 0", lambda value: isinstance(value, Real) and 0 < float(value) < math.inf)
 JOBS = NONE | Allowed("a whole number other than 0", lambda value: isinstance(value, Integral) and value != 0)
 

@@ -25,6 +25,8 @@ def iteration_reporter(title: str, verbose: int, interval: int) -> Iterator[Call
             shown.set_postfix_str(f"objective {objective.max():.6f}", refresh=passes % interval == 0)
             shown.update()
             if verbose > 1 and passes % interval == 0:
-                shown.write(f"iteration {passes}: objective {objective.max():.6f} after {shown.format_dict['elapsed']:.2f} s")
+                shown.write(
+                    f"iteration {passes}: objective {objective.max():.6f} after {shown.format_dict['elapsed']:.2f} s"
+                )
 
         yield report

@@ -97,7 +97,9 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
     def _search(self, model: GaussianMixture, source: Source, sizes: Array) -> tuple[dict[str, Array], int]:
         """Fit `model` as the winner. Returns the table, and the winner's row."""
         d, total, names = source.summary.n_features, source.summary.totals[0], self.covariance_types
-        names = list(dict.fromkeys(map(str, np.atleast_1d((CODES if d > 1 else ONE_COLUMN_CODES) if names is None else names))))
+        names = list(
+            dict.fromkeys(map(str, np.atleast_1d((CODES if d > 1 else ONE_COLUMN_CODES) if names is None else names)))
+        )
         possible = sizes[sizes <= source.summary.counted[0]]
         columns = measure_columns(source, int(possible[-1]))
         families = [Cautious(Structure.named(name, int(possible[-1]), d), columns, None) for name in names]
@@ -134,7 +136,9 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         fits = model._solve(source, generator(0), continuing=True)
         vars(model).update(fits.of(0))
         objective = np.where(fits.failed, np.nan, model.lower_bound_)
-        return grid.assess(family, judged(family, model._point(family), objective, grid.sets[:1], source.summary), np.array([k]))
+        return grid.assess(
+            family, judged(family, model._point(family), objective, grid.sets[:1], source.summary), np.array([k])
+        )
 
     def _winner(self) -> GaussianMixture:
         check_is_fitted(self)
@@ -159,8 +163,13 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         """The three best cells, and the winner's own summary."""
         winner, results = self._winner(), self.results_
         values = results[self.criterion]
-        leaders = [f"{results['covariance_type'][i]}, {results['n_components'][i]}: {values[i]:.2f}" for i in values.argsort()[:3]]
-        return Summary(f"Lowest {self.criterion.upper()} of {len(values)} cells: {'; '.join(leaders)}\n\n{winner.summary()}")
+        leaders = [
+            f"{results['covariance_type'][i]}, {results['n_components'][i]}: {values[i]:.2f}"
+            for i in values.argsort()[:3]
+        ]
+        return Summary(
+            f"Lowest {self.criterion.upper()} of {len(values)} cells: {'; '.join(leaders)}\n\n{winner.summary()}"
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -174,7 +183,9 @@ def _table(names: list[str], sizes: Array, found: list[Cells], d: int, n: float)
         degenerate[i, : len(cells.points)] = cells.degenerate
         likelihoods[:, i, : len(cells.points)] = np.where(cells.degenerate, np.nan, cells[1:3])
     likelihood, classification = n * likelihoods.reshape(2, -1)
-    free = np.array([k * (d + 1) - 1 + Structure.named(name, k, d).n_parameters() for name in names for k in sizes.tolist()])
+    free = np.array(
+        [k * (d + 1) - 1 + Structure.named(name, k, d).n_parameters() for name in names for k in sizes.tolist()]
+    )
     return {
         "covariance_type": np.repeat(names, len(sizes)),
         "n_components": np.tile(sizes, len(names)),

@@ -26,7 +26,9 @@ def summarise(model: Any) -> Summary:
     lines = [f"{type(model).__name__}: {k} components, {d} columns" + (f", {kind} covariances" if kind else "")]
     if hasattr(model, "n_samples_seen_"):
         n, objective = model.n_samples_seen_, model.lower_bound_
-        lines.append(f"{'Converged' if model.converged_ else 'Not converged'} after {model.n_iter_} iterations, on {n:.10g} rows")
+        lines.append(
+            f"{'Converged' if model.converged_ else 'Not converged'} after {model.n_iter_} iterations, on {n:.10g} rows"
+        )
         if hasattr(model, "bic"):
             free, deviance = model._n_parameters(), -2 * n * objective
             lines.append(
@@ -39,7 +41,9 @@ def summarise(model: Any) -> Summary:
     cells = [[f"{mean:.5g}" for mean in means[:MOST_COLUMNS]] for means in model.means_]
     if kind:
         spreads = np.sqrt(np.einsum("kii->ki", model._matrices()))
-        cells = [[f"{mean} ({sd:.3g})" for mean, sd in zip(*pair, strict=False)] for pair in zip(cells, spreads, strict=True)]
+        cells = [
+            [f"{mean} ({sd:.3g})" for mean, sd in zip(*pair, strict=False)] for pair in zip(cells, spreads, strict=True)
+        ]
     names = [name if name.isprintable() else repr(name) for name in column_names(model, d)[:MOST_COLUMNS]]
     table = [["", "weight", *names], *([str(i), f"{model.weights_[i]:.4f}", *cells[i]] for i in range(k))]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

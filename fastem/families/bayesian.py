@@ -83,12 +83,16 @@ class Bayesian(Gaussian):
     The objective is the bound after the M-step, so the E-step takes that step, and returns it as its statistics.
     """
 
-    def __init__(self, structure: Structure, columns: Columns, reg_covar: float | None, prior: Prior, totals: Array) -> None:
+    def __init__(
+        self, structure: Structure, columns: Columns, reg_covar: float | None, prior: Prior, totals: Array
+    ) -> None:
         super().__init__(structure, columns, reg_covar)
         self.prior, self.totals = prior, totals[:, None]
         # Even an empty component has the floor, in case the default prior is singular.
         everything = np.arange(len(totals))
-        self.prior_scatter = prior.covariance if reg_covar is not None else self.regularised(prior.covariance, everything)
+        self.prior_scatter = (
+            prior.covariance if reg_covar is not None else self.regularised(prior.covariance, everything)
+        )
 
     def posterior(self, shares: Array, sets: Array) -> Posterior:
         prior, counts = self.prior, shares * self.totals[sets]
@@ -131,7 +135,9 @@ class Bayesian(Gaussian):
         scatter = self._shared(per_component(counts, scatter) * scatter)[:, : self.structure.shape[0]]
         if self.structure.name == "spherical":
             scatter = self.structure.nearest(scatter, shares, scatter)
-        covariances = (self.prior_scatter[sets] + scatter) / per_component(posterior.dof[:, : scatter.shape[1]], scatter)
+        covariances = (self.prior_scatter[sets] + scatter) / per_component(
+            posterior.dof[:, : scatter.shape[1]], scatter
+        )
         return self.pack(shares, moments.means - trust[..., None] * shift, covariances), posterior
 
     def from_labels(self, rows: Rows, labels: Array, sets: Array) -> Array:
@@ -149,7 +155,9 @@ def _expected_log_joint(normals: Normals, moments: Moments) -> Array:
     else:
         distances = ((factors @ moments.spreads) * factors).sum(axis=(2, 3))
         distances = distances + ((factors @ shift[..., None]) ** 2).sum(axis=(2, 3))
-    constant = normals.log_weights + np.log(diagonals(factors)).sum(axis=2) - 0.5 * shift.shape[2] * math.log(2 * math.pi)
+    constant = (
+        normals.log_weights + np.log(diagonals(factors)).sum(axis=2) - 0.5 * shift.shape[2] * math.log(2 * math.pi)
+    )
     return (moments.counts * (constant - 0.5 * distances)).sum(axis=1)
 
 

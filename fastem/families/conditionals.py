@@ -19,7 +19,9 @@ def regressions(covariances: Array, given: Array, others: Array) -> tuple[Array,
     """Each component's slopes (k, given, others), and the covariance that they leave unexplained."""
     factors = whitening_factors(covariances[:, given[:, None], given])
     explained = factors @ covariances[:, given[:, None], others]
-    return factors.swapaxes(1, 2) @ explained, covariances[:, others[:, None], others] - explained.swapaxes(1, 2) @ explained
+    return factors.swapaxes(1, 2) @ explained, covariances[:, others[:, None], others] - explained.swapaxes(
+        1, 2
+    ) @ explained
 
 
 def conditional_means(means: Array, slopes: Array, given: Array, others: Array, x: Array) -> Array:
@@ -40,12 +42,16 @@ def fill_gaps(x: Array, shares: Array, means: Array, precisions: Array, rng: np.
     gaps, row = np.isnan(x), np.arange(len(x))[:, None]
     columns = np.nonzero(gaps)[1].reshape(len(x), -1)
     pulls = (np.where(gaps, 0, x - means[:, None]) @ precisions)[:, row, columns]
-    factors = whitening_factors(precisions[:, columns[..., None], columns[:, None]])  # their squares are the covariances
+    factors = whitening_factors(
+        precisions[:, columns[..., None], columns[:, None]]
+    )  # their squares are the covariances
     whitened = -np.einsum("knij,knj->kni", factors, pulls)
     if rng is not None:
         whitened += rng.standard_normal(columns.shape)
         chosen = (shares / rng.exponential(size=shares.shape)).argmax(axis=1)
         shares = chosen[:, None] == np.arange(len(means))
     filled = x.copy()
-    filled[row, columns] = np.einsum("nk,knj->nj", shares, means[:, columns] + np.einsum("knij,kni->knj", factors, whitened))
+    filled[row, columns] = np.einsum(
+        "nk,knj->nj", shares, means[:, columns] + np.einsum("knij,kni->knj", factors, whitened)
+    )
     return filled

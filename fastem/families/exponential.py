@@ -29,7 +29,9 @@ class Exponential(Family):
         constant[weights == 0] = -np.inf
         constant[~np.isfinite(natural).all(axis=2)] = np.nan
         # The log density is what is left when large products cancel, so float32 serves only for small ones.
-        small = summary.dtype == np.float32 and summary.magnitude < 1e4 and (abs(natural * means).sum(axis=2) < 1e3).all()
+        small = (
+            summary.dtype == np.float32 and summary.magnitude < 1e4 and (abs(natural * means).sum(axis=2) < 1e3).all()
+        )
         precision = np.dtype(np.float32 if small else np.float64)
         table, nothing = terms(constant, weights, precision), np.empty((len(sets), 0, 0), precision)
         if summary.sparse:
@@ -91,7 +93,9 @@ class Exponential(Family):
         return super().valid(points) & finite.all(axis=1)
 
     def embed(self, rows: Rows) -> Array:
-        x = self.distribution.embed(rows.x if rows.summary.sparse else rows.x.reshape(-1, self.d).astype(float, order="C"))
+        x = self.distribution.embed(
+            rows.x if rows.summary.sparse else rows.x.reshape(-1, self.d).astype(float, order="C")
+        )
         if self.d > 4 * EMBEDDED:
             x = x @ np.random.default_rng(0).standard_normal((self.d, EMBEDDED))
         x = (x.toarray() if sparse.issparse(x) else x).reshape(len(rows.summary.totals), rows.summary.n_rows, -1)

@@ -82,7 +82,9 @@ class Family(ABC):
 
         Sampling noise grows with the parameters and shrinks with the rows, and this stays far below it.
         """
-        return np.maximum(min(3e-7 * self.size, 3e-3), np.minimum(3e-3 / np.maximum(summary.totals, summary.counted), 3e-5))
+        return np.maximum(
+            min(3e-7 * self.size, 3e-3), np.minimum(3e-3 / np.maximum(summary.totals, summary.counted), 3e-5)
+        )
 
     def rough(self) -> "Family":
         """A family that is good enough to tell which rows are unusual."""

@@ -22,13 +22,20 @@ class Gaussian(Family):
     """Weights, means and covariances. `reg_covar` is added to the variances; None takes it from the columns."""
 
     def __init__(
-        self, structure: Structure, columns: Columns, reg_covar: float | None, fixed: Collection[str] = (), **more: tuple[int, ...]
+        self,
+        structure: Structure,
+        columns: Columns,
+        reg_covar: float | None,
+        fixed: Collection[str] = (),
+        **more: tuple[int, ...],
     ) -> None:
         k, d = structure.k, structure.d
         super().__init__(k, d, means=(k, d), covariances=structure.shape, **more)
         self.structure, self.columns, self.fixed = structure, columns, fixed
         self.automatic = reg_covar is None
-        ridge = floor.SHARE * columns.scales**2 if reg_covar is None else np.full(columns.scales.shape, float(reg_covar))
+        ridge = (
+            floor.SHARE * columns.scales**2 if reg_covar is None else np.full(columns.scales.shape, float(reg_covar))
+        )
         if structure.code[1] == "I":  # one variance serves all columns, so it must not swamp the smallest
             ridge[:] = ridge.min(axis=1, keepdims=True)
         self.ridge = ridge[:, None]
@@ -69,7 +76,9 @@ class Gaussian(Family):
         return (
             old_weights if "weights" in self.fixed else weights,
             means,
-            old_covariances if "covariances" in self.fixed else self.structure.nearest(covariances, weights, old_covariances),
+            old_covariances
+            if "covariances" in self.fixed
+            else self.structure.nearest(covariances, weights, old_covariances),
         )
 
     def alike(self, values: Array, weights: Array) -> Array:
@@ -83,7 +92,11 @@ class Gaussian(Family):
         """Weights, means and covariances that put every component in the middle of the data."""
         variances = self.columns.scales[sets, None].repeat(self.structure.shape[0], axis=1) ** 2
         covariances = from_diagonals(variances, self.structure.diagonal)
-        return [np.full((len(sets), self.k), 1 / self.k), self.columns.centres[sets, None].repeat(self.k, axis=1), covariances]
+        return [
+            np.full((len(sets), self.k), 1 / self.k),
+            self.columns.centres[sets, None].repeat(self.k, axis=1),
+            covariances,
+        ]
 
     def labelled_moments(self, source: Source, sets: Array) -> Moments:
         """The moments of a source whose rows all have known components."""

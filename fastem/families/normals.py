@@ -54,7 +54,10 @@ class Normals:
 
     def of_column(self, j: int) -> Self:
         """The same components on one column alone."""
-        alone, roots = copy.copy(self), 1 / self.factors[..., None] if self.factors.ndim == 3 else np.linalg.inv(self.factors)
+        alone, roots = (
+            copy.copy(self),
+            1 / self.factors[..., None] if self.factors.ndim == 3 else np.linalg.inv(self.factors),
+        )
         scales = np.linalg.norm(roots[:, :, j], axis=2, keepdims=True)
         alone.means = self.means[..., j, None]
         alone.factors = np.broadcast_to(1 / scales, alone.means.shape)
@@ -70,7 +73,9 @@ class Normals:
             or np.any(self.inflation > CANCELLATION[FLOAT32])
         )
 
-    def job(self, sets: Array, summary: Summary, precision: np.dtype | None = None, centres: Array | None = None) -> Job:
+    def job(
+        self, sets: Array, summary: Summary, precision: np.dtype | None = None, centres: Array | None = None
+    ) -> Job:
         """The cheapest job that is accurate. Moments are taken about `centres`, or else the means."""
         if precision is None:
             precision = FLOAT32 if summary.dtype == FLOAT32 and self.suit_float32(summary.magnitude) else FLOAT64
@@ -82,7 +87,9 @@ class Normals:
         components = Components(means, factors, terms(constant, self.weights, precision, *extras), centres)
         return Job(kernel, components, sets, constant if precision == FLOAT32 else None)
 
-    def _finish(self, kernel: Kernel, constant: Array, extras: tuple[Array, ...]) -> tuple[Kernel, Array, tuple[Array, ...]]:
+    def _finish(
+        self, kernel: Kernel, constant: Array, extras: tuple[Array, ...]
+    ) -> tuple[Kernel, Array, tuple[Array, ...]]:
         return kernel, constant - 0.5 * self.means.shape[2] * math.log(2 * math.pi), extras
 
     def _arrange(
@@ -94,7 +101,13 @@ class Normals:
             whitened = (self.means - origin) @ factors[:, 0].swapaxes(1, 2)
             spread = pooled(whitened**2, self.weights).max(axis=(1, 2))
             if not np.any(spread * self.inflation > CANCELLATION[precision]):
-                return TIED, whitened.astype(precision), factors, np.concatenate([origin, 0 * origin], axis=1), (np.ones(k),)
+                return (
+                    TIED,
+                    whitened.astype(precision),
+                    factors,
+                    np.concatenate([origin, 0 * origin], axis=1),
+                    (np.ones(k),),
+                )
         centres = means if centres is None else np.ascontiguousarray(centres, precision)
         if factors.ndim == 3 and not summary.has_gaps:
             if self.shortcuts and d > 3 and (factors == factors[..., :1]).all():
@@ -135,7 +148,9 @@ class Normals:
             covariances = covariances[(moments.counts > 0) & valid[:, None]][None]
         else:
             covariances = covariances[valid]
-        return bool((factorise(covariances)[1] < CANCELLATION[FLOAT32]).all() and (diagonals(covariances) > 1e-24).all())
+        return bool(
+            (factorise(covariances)[1] < CANCELLATION[FLOAT32]).all() and (diagonals(covariances) > 1e-24).all()
+        )
 
     def _masses(self, counts: Array, extras: Array) -> Array:
         """The total weight that the kernel gave each component's moments."""

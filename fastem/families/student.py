@@ -22,12 +22,20 @@ class StudentNormals(Normals):
     shortcuts = False
 
     def __init__(
-        self, weights: Array, means: Array, factors: Array, inflation: Array | float, dof: Array, independent: bool = False
+        self,
+        weights: Array,
+        means: Array,
+        factors: Array,
+        inflation: Array | float,
+        dof: Array,
+        independent: bool = False,
     ) -> None:
         super().__init__(weights, means, factors, inflation)
         self.dof, self.independent = dof, independent
 
-    def _finish(self, kernel: Kernel, constant: Array, extras: tuple[Array, ...]) -> tuple[Kernel, Array, tuple[Array, ...]]:
+    def _finish(
+        self, kernel: Kernel, constant: Array, extras: tuple[Array, ...]
+    ) -> tuple[Kernel, Array, tuple[Array, ...]]:
         d = self.means.shape[2]
         copies, size = (d, 1) if self.independent else (1, d)
         normaliser = gammaln(size / 2) - betaln(self.dof / 2, size / 2) - size / 2 * np.log(np.pi * self.dof)

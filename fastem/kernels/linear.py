@@ -7,7 +7,7 @@ one stored entry meets every component, factors[0] holds them, and both are tran
 from typing import Any
 
 from .gaussian import add_first_moments
-from .jit import inlined, inner
+from .jit import inlined, inner, pasted
 from .kernel import CONSTANT, Components, Kernel, Tile, register
 from .lanes import width, zeros
 from .memory import along, down, load, store
@@ -32,7 +32,7 @@ def dense_log_joint(p: Components, tile: Tile) -> None:
             _block(p, tile, t, k, TALL)
 
 
-@inlined
+@pasted
 def read_sparse(x: Array, data: Any, index: int, start: int, count: int, size: int) -> tuple[Array, Array, Array]:
     return data[0][start : start + count + 1], data[1], data[2]
 

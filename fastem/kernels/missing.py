@@ -9,7 +9,7 @@ factors[k] is the whitening factor stacked on P.
 import math
 
 from .gaussian import FULL, add_scatter, forget_top, full_component
-from .jit import inner
+from .jit import inner, pasted
 from .kernel import Components, Tile, register
 from .lanes import where, width, zeros
 from .memory import load, store
@@ -72,7 +72,7 @@ def _conditional_covariance(precision: Array, columns: Array, m: int, c: Array) 
     return log_determinant + math.log(product)
 
 
-@inner
+@pasted
 def _completed(tile: Tile, k: int) -> Array:
     """Component k's copy of the tile, with one more row for the correction to its log density."""
     d = len(tile.x)

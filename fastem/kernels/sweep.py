@@ -93,7 +93,9 @@ def sweep(
                     for k in range(live):
                         few = compact(rows, joint, k, size, cutoffs[k], picks, gathered)
                         if few:
-                            part = Tile(gathered, joint, spare, tile.strip, score, hopeless, picks, tile.numbers, few, sparse)
+                            part = Tile(
+                                gathered, joint, spare, tile.strip, score, hopeless, picks, tile.numbers, few, sparse
+                            )
                             accumulate(p, part, k, k + 1, moments)
                 else:
                     accumulate(p, tile, live - live, live, moments)

@@ -58,7 +58,9 @@ def _(address: Any, worker: Any, arguments: Any) -> Any:
     def emit(context: Any, builder: Any, target: Any, index: Any, values: Any) -> None:
         kinds = (types.intp, *arguments)
         function = builder.inttoptr(target, ir.PointerType(context.call_conv.get_function_type(types.none, kinds)))
-        context.call_conv.call_function(builder, function, types.none, kinds, [index, *cgutils.unpack_tuple(builder, values)])
+        context.call_conv.call_function(
+            builder, function, types.none, kinds, [index, *cgutils.unpack_tuple(builder, values)]
+        )
 
     return types.none, emit
 

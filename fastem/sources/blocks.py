@@ -51,7 +51,14 @@ class BlockSource(Source):
             raise ValueError("The source mixes sparse and dense blocks.")
         n_rows, widths, dtypes, totals, counted, magnitudes, gaps, sparse = zip(*parts, strict=True)
         self.summary = Summary(
-            sum(n_rows), widths[0], np.result_type(*set(dtypes)), sum(totals), sum(counted), max(magnitudes), any(gaps), sparse[0]
+            sum(n_rows),
+            widths[0],
+            np.result_type(*set(dtypes)),
+            sum(totals),
+            sum(counted),
+            max(magnitudes),
+            any(gaps),
+            sparse[0],
         )
 
     def map(self, function: Callable[[Rows], T]) -> Iterable[T]:

@@ -6,7 +6,14 @@ from ..families.family import Array
 
 
 def relocations(
-    log_joint: Array, x: Array, weights: Array, sizes: Array, spikes: Array, count: int, least: int, rng: np.random.Generator
+    log_joint: Array,
+    x: Array,
+    weights: Array,
+    sizes: Array,
+    spikes: Array,
+    count: int,
+    least: int,
+    rng: np.random.Generator,
 ) -> Array:
     """`count` labellings (problems, count, rows) near each problem's fit, given its log_joint (problems, rows, k).
 

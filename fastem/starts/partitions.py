@@ -42,7 +42,9 @@ def cluster(
     return kmeans(views.reshape(-1, *views.shape[2:]), weights.repeat(views.shape[1], axis=0), jobs, draws, n_jobs)
 
 
-def unlike_partitions(views: Array, rows: Rows, sets: Array, sizes: Array, count: int, rng: np.random.Generator) -> Array:
+def unlike_partitions(
+    views: Array, rows: Rows, sets: Array, sizes: Array, count: int, rng: np.random.Generator
+) -> Array:
     """`count` labellings for each problem: careful k-means in each view, then ever more casual ones.
 
     The fifth is concentric shells, for components that differ in spread, which k-means cannot see.
@@ -67,7 +69,9 @@ def named_partition(name: str, x: Array, rows: Rows, k: int, rng: np.random.Gene
         seeds = np.argsort(rng.exponential(size=(sets, n)) / weights, axis=1)[:, :k]
         return nearest(x, np.take_along_axis(x, seeds[..., None], axis=1)), seeds
     steps = MOST_LLOYD_STEPS if name == "kmeans" else 0
-    labels, seeds = cluster(x[:, None], weights, np.arange(sets), np.array(k), greedy_trials(k), steps, rng, rows.n_jobs)
+    labels, seeds = cluster(
+        x[:, None], weights, np.arange(sets), np.array(k), greedy_trials(k), steps, rng, rows.n_jobs
+    )
     return labels, None if steps else seeds
 
 

@@ -62,7 +62,9 @@ def starts_from(family: Family, rows: Rows, labels: Array, sets: Array) -> Array
     return family.with_given(family.from_labels(rows, labels, sets.repeat(len(labels) // len(sets))))
 
 
-def race(family: Family, source: Source, samples: Samples, sets: Array, sizes: Array, rng: np.random.Generator) -> Array:
+def race(
+    family: Family, source: Source, samples: Samples, sets: Array, sizes: Array, rng: np.random.Generator
+) -> Array:
     """A start for each problem: a data set, and a number of components."""
     rows, summary = samples.first(), source.summary
     weights = rows.row_weights()
@@ -75,11 +77,15 @@ def race(family: Family, source: Source, samples: Samples, sets: Array, sizes: A
     def heat(points: Array) -> Field:
         return run(family, rows, points, sets, HEAT, summary)
 
-    field = heat(starts_from(family, rows, unlike_partitions(views, rows, sets, sizes, count, rng), sets)).best(FINALISTS)
+    field = heat(starts_from(family, rows, unlike_partitions(views, rows, sets, sizes, count, rng), sets)).best(
+        FINALISTS
+    )
     for _ in range(rounds):
         log_joint = rows.evaluate(family.job(field.points[:, 0], sets, rows.summary), sweep.LOG_JOINT)
         moves = int(np.clip(affordable - count, 2, count))
-        labels = relocations(log_joint, views[sets, 0], weights[sets], sizes, field.spikes[:, 0], moves, 2 * views.shape[3] + 2, rng)
+        labels = relocations(
+            log_joint, views[sets, 0], weights[sets], sizes, field.spikes[:, 0], moves, 2 * views.shape[3] + 2, rng
+        )
         movers = starts_from(family, rows, labels, sets).reshape(len(sets), moves, -1)
         leader, field = field.objective[:, 0], heat(np.concatenate([field.points, movers], axis=1)).best(FINALISTS)
         if not (abs(field.objective[:, 0] - leader) > HEAT.tol).any():

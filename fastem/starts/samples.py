@@ -33,7 +33,9 @@ class Samples:
             rows = self._draw(self.size)
             x, scales, k = family.embed(rows), family.local_scales(), np.array(family.k)
             view = x if scales is None else x / scales[:, None]
-            labels = cluster(view[None], rows.row_weights(), FIRST_SET, k, greedy_trials(family.k), RACE_LLOYD_STEPS, rng, 1)[0]
+            labels = cluster(
+                view[None], rows.row_weights(), FIRST_SET, k, greedy_trials(family.k), RACE_LLOYD_STEPS, rng, 1
+            )[0]
             rough = family.rough()
             job = rough.job(rough.from_labels(rows, labels, FIRST_SET), FIRST_SET, source.summary)
             self.outliers = lowest_scoring(source, partial(_scores, job), self.size // 16)

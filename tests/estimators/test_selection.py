@@ -1,0 +1,41 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from fastem import GaussianMixtureIC
+from tests.helpers import ORACLES, blobs, same_partition, table
+
+
+@pytest.mark.parametrize("name", ORACLES["selection"])
+def test_the_winner_matches_or_beats_mclust(name):
+    X = table(name)
+    search = GaussianMixtureIC(random_state=0).fit(X)
+    results = pd.DataFrame(search.results_)
+    assert search.bic(X) < -ORACLES["selection"][name]["bic"] + 1e-3
+    assert len(results) == 9 * (14 if X.shape[1] > 1 else 2) and results.bic.idxmin() == search.best_index_
+    for criterion in "bic", "aic", "icl":
+        assert_allclose(results[criterion][search.best_index_], getattr(search, criterion)(X))
+
+
+@pytest.mark.parametrize("criterion", ["bic", "icl"])
+@pytest.mark.parametrize("n", [400, 12_000])
+def test_the_true_number_is_found_with_weights_gaps_and_float32(criterion, n):
+    X, truth = blobs(n, 3, 3)
+    X = np.r_[X, X[:50] + 1e3].astype("float32")
+    X[::9, 0] = np.nan
+    search = GaussianMixtureIC(
+        range(1, 6), covariance_types=["full", "EII"], criterion=criterion, missing="marginalize", random_state=0
+    )
+    assert same_partition(search.fit_predict(X, sample_weight=np.arange(n + 50) < n)[:n], truth)
+
+
+def test_a_degenerate_cell_is_marked_and_never_wins():
+    X = np.r_[np.random.default_rng(0).normal(size=12), [9.0] * 3][:, None]
+    search = GaussianMixtureIC([1, 2, 40], random_state=0).fit(X)
+    results = pd.DataFrame(search.results_).set_index(["covariance_type", "n_components"])
+    assert results.degenerate.tolist() == [False, False, True, False, True, True]
+    assert results.bic.isna().equals(results.degenerate) and "E, 2" in search.summary()
+    with pytest.raises(ValueError, match="degenerate"):
+        search.set_params(n_components=2, covariance_types="V").fit(X)
+    assert search.best_estimator_.covariance_type == "E"

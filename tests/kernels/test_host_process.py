@@ -1,0 +1,155 @@
+"""fastem as a guest: each case runs in a real child process."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.helpers import ROOT, run_python
+
+FIT = """
+import os, numpy as np, fastem
+X = np.random.default_rng(0).normal(size=(60_000, 4)); X[::2] += 8
+def fit(_=None): return fastem.GaussianMixture(2, random_state=0).fit(X).score(X)
+"""
+ONE_KERNEL = """
+import fastem
+print(fastem.__file__, fastem.GaussianMixture.from_parameters([1], [[0.0]], [[1.0]], "diag").score([[1e200]]))
+"""
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+
+
+@pytest.fixture
+def package(tmp_path):
+    shutil.copytree(ROOT / "fastem", tmp_path / "fastem", ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+@pytest.mark.parametrize("layer", ["workqueue", "omp", "tbb"])
+def test_fits_from_several_threads(layer):
+    pytest.importorskip(f"numba.np.ufunc.{layer}" + "pool" * (layer != "workqueue"), exc_type=ImportError)
+    code = f"""
+from concurrent.futures import ThreadPoolExecutor
+import numba, threadpoolctl
+limits = lambda: [pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
+before, want = limits(), fit()
+with ThreadPoolExecutor(4) as pool:
+    assert set(pool.map(fit, range(12))) == {{want}}
+assert numba.threading_layer() == "{layer}" and numba.get_num_threads() == 2 and limits() == before
+"""
+    run_python(FIT + code, NUMBA_THREADING_LAYER=layer)
+
+
+FORK = """
+import os, signal
+if not (pid := os.fork()):
+    signal.alarm(200)
+    os._exit(not child())
+assert os.waitpid(pid, 0)[1] == 0
+"""
+
+
+@needs_fork
+def test_fit_fork_fit():
+    run_python(FIT + "want = fit()\ndef child(): return fit() == want" + FORK + "assert fit() == want")
+
+
+@needs_fork
+def test_import_after_a_fork_of_a_process_that_used_numba_threads():
+    run_python(
+        f"import numba; numba.get_num_threads()\ndef child(): exec({FIT!r}, names := {{}}); return names['fit']() < 0"
+        + FORK
+    )
+
+
+def test_pool_workers_do_not_oversubscribe():
+    code = """
+    import joblib, multiprocessing
+    from fastem.kernels.threads import thread_count
+    from fastem import GaussianMixture
+    from tests.helpers import blobs
+    X = blobs(50_000)[0]
+    want = GaussianMixture(3, random_state=0).fit(X).lower_bound_
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(thread_count, (None,)) == 1
+        assert pool.apply(GaussianMixture(3, random_state=0).fit, (X,)).lower_bound_ == want
+    count, model = joblib.Parallel(2)([joblib.delayed(thread_count)(None), joblib.delayed(GaussianMixture(3, random_state=0).fit)(X)])
+    assert count == max(1, joblib.cpu_count() // 2) and model.lower_bound_ == want
+    """
+    run_python(code, NUMBA_NUM_THREADS=None)
+
+
+def test_no_writable_cache_directory(package):
+    blocker = package / "fastem" / "kernels" / "__pycache__"
+    blocker.touch()  # a file in a directory's place stops even root
+    printed = run_python(ONE_KERNEL, package, HOME=blocker, XDG_CACHE_HOME=blocker, NUMBA_CACHE_DIR=None)
+    assert str(package) in printed and "-5e+299" in printed
+
+
+def test_processes_fill_a_cold_cache_at_once_and_an_upgrade_ignores_it(package):
+    cache = package / "cache"
+    with ThreadPoolExecutor(2) as pool:
+        assert all(
+            "-5e+299" in out for out in pool.map(lambda _: run_python(ONE_KERNEL, package, NUMBA_CACHE_DIR=cache), "ab")
+        )
+    assert "data loaded" in run_python(ONE_KERNEL, package, NUMBA_CACHE_DIR=cache, NUMBA_DEBUG_CACHE=1)
+    callee = package / "fastem" / "kernels" / "gaussian.py"
+    callee.write_text(callee.read_text().replace("FAR = 1e300", "FAR = 1e200"))
+    assert "-5e+199" in run_python(ONE_KERNEL, package, NUMBA_CACHE_DIR=cache)
+
+
+def test_import_compiles_nothing_and_starts_no_threads():
+    run_python("""
+    from numba.core import event
+    with event.install_recorder("numba:compile") as recorder:
+        import fastem
+    assert not recorder.buffer and not fastem.kernels.threads._pool_has_started()
+    """)
+
+
+def test_the_same_answers_without_the_jit():
+    code = """
+    import numpy as np, scipy.sparse, fastem
+    from tests.helpers import KINDS, blobs
+    X = blobs(150, 5, 2, gap=6.0)[0]
+    gappy, counts = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X), np.rint(abs(X))
+    plain = dict(n_components=2, init_params="kmeans", random_state=0)
+    fits = [(fastem.GaussianMixture(covariance_type=kind, **plain), X) for kind in KINDS] + [
+        (fastem.GaussianMixture(2, random_state=0), X[:60, :2]),
+        (fastem.GaussianMixture(**plain), blobs(300, 24, 2)[0]),
+        (fastem.GaussianMixture(missing="marginalize", **plain), gappy),
+        (fastem.StudentTMixture(degrees_of_freedom=4, **plain), X),
+        (fastem.PoissonMixture(**plain), counts),
+        (fastem.PoissonMixture(**plain), scipy.sparse.csr_array(counts)),
+    ]
+    print([round(model.fit(data).score(data), 6) for model, data in fits])
+    """
+    assert run_python(code, NUMBA_DISABLE_JIT=1) == run_python(code)
+
+
+@needs_fork
+def test_ctrl_c_ends_a_fit_and_keeps_the_old_one():
+    code = """
+import signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+model = fastem.GaussianMixture(2, random_state=0).fit(X)
+means = model.means_
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    model.set_params(tol=0, max_iter=10**9).fit(X)
+except KeyboardInterrupt:
+    print(model.means_ is means)
+"""
+    assert run_python(FIT + code).strip() == "True"
+
+
+def test_precompile_asks_for_every_variant_that_a_fit_can_use(monkeypatch):
+    from fastem.kernels import warm
+
+    asked = set()
+    monkeypatch.setattr(warm.sweep, "compiled", lambda name, data, precision: asked.add((name, data, precision.char)))
+    monkeypatch.setattr(warm, "in_parallel", lambda *_: None)
+    warm.precompile()
+    assert {("full", "d", "d"), ("tied", "f", "f"), ("missing", "f", "d"), ("sparse", "csr_i", "d")} <= asked
+    assert {name for name, _, _ in asked} == set(warm.KERNELS)

@@ -1,0 +1,79 @@
+import json
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+
+import fastem
+from examples.gamma_family import Gamma
+from tests.helpers import DATA, IGNORE_CONVERGENCE, table
+
+pytestmark = pytest.mark.filterwarnings(IGNORE_CONVERGENCE)
+FAITHFUL = pd.DataFrame(table("faithful"), columns=["éruption\0", '"wait"\n'])
+
+
+def cases():
+    counts = FAITHFUL.round()
+    return {
+        "gaussian": (
+            fastem.GaussianMixture(2, means_init=FAITHFUL[:2], fixed=("means",), random_state=np.random.RandomState(0)),
+            FAITHFUL,
+        ),
+        "bayesian": (fastem.BayesianGaussianMixture(n_components=3, random_state=np.random.default_rng(0)), FAITHFUL),
+        "student": (
+            fastem.StudentTMixture(np.int64(2), covariance_type="tied", random_state=0),
+            FAITHFUL.astype("float32"),
+        ),
+        "selection": (fastem.GaussianMixtureIC((1, 2), covariance_types=["VEV", "EII"], random_state=0), FAITHFUL),
+        "poisson": (fastem.PoissonMixture(2, random_state=0), counts),
+        "bernoulli": (fastem.BernoulliMixture(2, random_state=0), counts > counts.mean()),
+        "multinomial": (fastem.MultinomialMixture(2, random_state=0), counts),
+        "gamma": (fastem.Mixture(Gamma(), 2, random_state=0), FAITHFUL),
+    }
+
+
+@pytest.mark.parametrize("name", cases())
+def test_a_loaded_model_predicts_and_continues_bit_for_bit(name, tmp_path):
+    model, X = cases()[name]
+    fastem.save(model.fit(X), tmp_path / "model")
+    loaded = fastem.load(tmp_path / "model", family=Gamma())
+    assert vars(loaded).keys() == vars(model).keys() and os.listdir(tmp_path) == ["model"]
+    assert_equal(loaded.sample(5), model.sample(5))
+    for _ in range(2):
+        assert_array_equal(loaded.predict_proba(X), model.predict_proba(X), strict=True)
+        for each in model, loaded:
+            getattr(each, "best_estimator_", each).set_params(warm_start=True).fit(X[:200])
+
+
+@pytest.mark.parametrize("name", cases())
+def test_files_of_format_1_still_open(name):
+    model, X = fastem.load(DATA / "saved" / f"{name}.v1.npz", family=Gamma()), cases()[name][1]
+    assert_allclose(model.score(X), json.loads((DATA / "saved" / "scores.v1.json").read_text())[name], rtol=1e-6)
+    assert list(model.feature_names_in_) == list(X.columns)
+
+
+def test_bad_files_are_refused_clearly(tmp_path):
+    good, path = (DATA / "saved" / "gaussian.v1.npz").read_bytes(), tmp_path / "model.npz"
+    for content in b"", b"text", good[:200], good[:-30], good[:300] + b"xx" + good[302:]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="truncated or damaged"):
+            fastem.load(path)
+    for arrays, words in (
+        ({"x": [1]}, "not a saved"),
+        ({"header": b'{"format": "fastem", "version": 99}'}, "version 99"),
+    ):
+        np.savez(path, **arrays)
+        with pytest.raises(ValueError, match=words):
+            fastem.load(path)
+    with pytest.raises(ValueError, match="family=Gamma"):
+        fastem.load(DATA / "saved" / "gamma.v1.npz")
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    (path := tmp_path / "model").write_text("old")
+    monkeypatch.setattr(os, "fsync", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        fastem.save(fastem.GaussianMixture(), path)
+    assert path.read_text() == "old" and os.listdir(tmp_path) == ["model"]
