@@ -22,7 +22,7 @@ class Accelerator:
         self.plain = start  # the EM map's last result
         self.streak = np.full(len(start), -1.0)  # points kept, halved at each rejection
         self.next_secant = np.full(len(start), PATIENCE)  # the first pass that may take one
-        self.scales: Array | None = None
+        self.scales = np.ones((len(start), 1))
         self.secant = np.zeros(len(start), bool)  # whether the last proposal was a secant step
         self.residual = np.zeros_like(start)
         self.memory = min(MEMORY, max(2, MOST_VALUES // start.shape[1]))
@@ -51,18 +51,18 @@ class Accelerator:
 
         leaping = kept & ~pause & (self.passes > 1)
         leap = step * (leaping * self.streak / (self.streak + 2))[:, None]
+        if self.passes % PATIENCE == 0:  # they change slowly
+            self.scales = scales()
         if self.passes >= PATIENCE:
             self.secant = leaping & (self.next_secant <= self.passes)
             if np.count_nonzero(self.secant):
-                secant_leap, uphill = self._secant_leap(scales)
+                secant_leap, uphill = self._secant_leap()
                 self.secant &= uphill
                 np.copyto(leap, secant_leap, where=self.secant[:, None])
         return plain + leap, leaping
 
-    def _secant_leap(self, scales: Callable[[], Array]) -> tuple[Array, Array]:
+    def _secant_leap(self) -> tuple[Array, Array]:
         """The mix of recent steps that best cancels the residual, and whether it goes the residual's way."""
-        if self.scales is None or self.passes % self.memory == 0:  # they change slowly
-            self.scales = scales()
         residual, changes = (self.residual * self.scales)[..., None], self.residual_changes * self.scales[:, None]
         gram = changes @ changes.swapaxes(1, 2)
         diagonal = gram.reshape(len(gram), -1)[:, :: self.memory + 1]

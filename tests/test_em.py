@@ -57,7 +57,7 @@ def test_mean_field_em_against_exact_enumeration():
     ).sum(axis=2)
     exact = logsumexp(joint, axis=1)
     assert 0 < exact.sum() - result.history[-1] < 0.5 and np.diff(result.history).min() > -1e-9
-    assert_allclose(result.statistics, np.exp(joint - exact[:, None]) @ states, atol=0.05)
+    assert abs(result.statistics - np.exp(joint - exact[:, None]) @ states).mean() < 1e-3
     assert abs(factors[:, None] - truth).max(axis=2).min(axis=0).max() < 0.2
 
 

@@ -111,7 +111,7 @@ class Bayesian(Gaussian):
 
     def normals(self, points: Array, sets: Array) -> Normals:
         shares, means, covariances = self.unpack(points)
-        return self.posterior(shares, sets).normals(shares, means, *factorise(covariances))
+        return self.posterior(shares, sets).normals(shares, means, *factorise(covariances)).within(self.structure)
 
     def e_step(self, source: Source, points: Array, sets: Array) -> tuple[Array, Array | None]:  # type: ignore[override]
         old, totals = self.normals(points, sets), self.totals[sets]

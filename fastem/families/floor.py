@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..sources.sampling import draw
+from ..sources.sampling import draw, stratified
 from ..sources.source import Rows, Source
 from .family import Array
 
@@ -31,8 +31,12 @@ def measure_columns(source: Source, k: int) -> Columns:
     It needs no clustering, so every start shares one floor. Offsets, outliers, ties and the distances
     between clusters leave it alone.
     """
-    sampled = not isinstance(source, Rows) or (len(source.summary.totals) == 1 and source.summary.n_rows > SAMPLE_ROWS)
-    rows = draw(source, SAMPLE_ROWS, seed=0).as_rows(source) if sampled else source
+    summary = source.summary
+    sampled = len(summary.totals) == 1 and max(summary.totals[0], summary.counted[0]) > SAMPLE_ROWS
+    if sampled or not isinstance(source, Rows) or (len(summary.totals) == 1 and summary.n_rows > SAMPLE_ROWS):
+        rows: Source = (stratified if sampled else draw)(source, SAMPLE_ROWS, 0).as_rows(source)
+    else:
+        rows = source
     assert isinstance(rows, Rows)
     values = np.array(rows.x.swapaxes(1, 2), float, order="C")
     if rows.weights is not None:

@@ -50,7 +50,7 @@ class Gaussian(Family):
 
     def normals(self, points: Array, sets: Array) -> Normals:
         weights, means, covariances = self.unpack(points)
-        return Normals(weights, means, *factorise(covariances))
+        return Normals(weights, means, *factorise(covariances)).within(self.structure)
 
     def job(self, points: Array, sets: Array, summary: Summary) -> Job:
         return self.normals(points, sets).job(sets, summary)

@@ -13,12 +13,13 @@ from ..kernels.kernel import Components, Kernel, terms
 from ..kernels.launch import Job
 from ..kernels.missing import MISSING
 from ..sources.source import Source, Summary
-from .family import Array, diagonals, from_diagonals, per_component, pooled, squares
+from .family import EMPTY, Array, diagonals, from_diagonals, per_component, pooled, squares
+from .structure import Structure
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-# How many times larger than a result the numbers that cancel to give it may be.
-CANCELLATION = {FLOAT32: 3e4, FLOAT64: 1e6}
-DRIFT = {FLOAT32: 1e2, FLOAT64: 1e3}  # the same for a mean's squared move, against its variance
+# How many times a variance the squares that cancel to give it may be, about a component's centre or a shared one.
+OWN_CENTRE, SHARED_CENTRE = {FLOAT32: 1e2, FLOAT64: 1e3}, {FLOAT32: 1e3, FLOAT64: 1e5}
+FLOAT32_INFLATION = 3e4
 SINGULAR = 1e14
 
 
@@ -45,12 +46,17 @@ class Normals:
     """Components with density exp(log_weights) N(x | means, inv(factors' factors)), in a structure's inner shape."""
 
     shortcuts = True  # whether the tied and spherical kernels may be used
+    spherical = False  # whether one variance for each component is all that is wanted
 
     def __init__(
         self, weights: Array, means: Array, factors: Array, inflation: Array | float, log_weights: Array | None = None
     ) -> None:
         self.weights, self.means, self.factors, self.inflation = weights, means, factors, inflation
         self.log_weights = np.log(weights) if log_weights is None else log_weights
+
+    def within(self, structure: Structure) -> Self:
+        self.spherical = structure.code[1] == "I" and structure.d > 3
+        return self
 
     def of_column(self, j: int) -> Self:
         """The same components on one column alone."""
@@ -70,7 +76,7 @@ class Normals:
             magnitude > 1e12
             or (scales > 1e14 / max(magnitude, 100)).any()
             or (abs(self.means) * scales > 1e4).any()
-            or np.any(self.inflation > CANCELLATION[FLOAT32])
+            or np.any(self.inflation > FLOAT32_INFLATION)
         )
 
     def job(
@@ -95,29 +101,24 @@ class Normals:
     def _arrange(
         self, summary: Summary, means: Array, factors: Array, centres: Array | None
     ) -> tuple[Kernel, Array, Array, Array, tuple[Array, ...]]:
-        (_, k, d), precision = means.shape, means.dtype
-        if self.shortcuts and centres is None and factors.ndim == 4 and factors.shape[1] < k and not summary.has_gaps:
+        (_, k, _), precision, tied = means.shape, means.dtype, factors.shape[1] < means.shape[1]
+        if self.shortcuts and centres is None and (tied or self.spherical) and not summary.has_gaps:
             origin = pooled(self.means, self.weights).astype(precision)
-            whitened = (self.means - origin) @ factors[:, 0].swapaxes(1, 2)
-            spread = pooled(whitened**2, self.weights).max(axis=(1, 2))
-            if not np.any(spread * self.inflation > CANCELLATION[precision]):
-                return (
-                    TIED,
-                    whitened.astype(precision),
-                    factors,
-                    np.concatenate([origin, 0 * origin], axis=1),
-                    (np.ones(k),),
-                )
+            moved, origins = self.means - origin, np.concatenate([origin, 0 * origin], axis=1)
+            whitened = moved @ factors[:, 0].swapaxes(1, 2) if tied else moved * factors
+            spread = pooled(whitened**2, self.weights) if tied else (whitened**2).mean(axis=2, keepdims=True)
+            if not np.any(spread.max(axis=(1, 2)) * self.inflation > SHARED_CENTRE[precision] / 2):
+                if tied:
+                    return TIED, whitened.astype(precision), factors, origins, (np.ones(k),)
+                return SPHERICAL, moved.astype(precision), factors[:, None], origins, (factors[..., 0] ** 2,)
         centres = means if centres is None else np.ascontiguousarray(centres, precision)
         if factors.ndim == 3 and not summary.has_gaps:
-            if self.shortcuts and d > 3 and (factors == factors[..., :1]).all():
-                return SPHERICAL, means, factors[:, None], centres, (factors[..., 0] ** 2,)
             return DIAGONAL, means, factors[:, None], centres, ()
         if factors.ndim == 3:
             factors = from_diagonals(factors, False).astype(precision)
         if summary.has_gaps:
             factors = np.concatenate([factors, factors.swapaxes(2, 3) @ factors], axis=2)
-        if factors.shape[1] < k:
+        if tied:
             factors = factors.repeat(k, axis=1)
         return MISSING if summary.has_gaps else FULL, means, factors, centres, ()
 
@@ -131,9 +132,9 @@ class Normals:
             job = self.job(sets, source.summary, precision, centres)
             precision, sums = job.components.terms.dtype, source.sweep(job)
             moments, cancelled = self._moments(job, sums)
-            limit = CANCELLATION[precision] if job.kernel is TIED else DRIFT[precision]
+            limit = (SHARED_CENTRE if job.kernel is TIED or job.kernel is SPHERICAL else OWN_CENTRE)[precision]
             drift = cancelled > limit * (diagonals(moments.spreads) + ridge)
-            if drifted := np.count_nonzero(drift) and drift[valid].any():
+            if drifted := np.count_nonzero(drift) and (drift & (moments.counts > EMPTY)[..., None])[valid].any():
                 centres = np.where(valid[:, None, None], moments.means, 0)
             if precision == FLOAT32 and not self._survived_float32(moments, ridge, valid):
                 precision = FLOAT64
@@ -148,9 +149,7 @@ class Normals:
             covariances = covariances[(moments.counts > 0) & valid[:, None]][None]
         else:
             covariances = covariances[valid]
-        return bool(
-            (factorise(covariances)[1] < CANCELLATION[FLOAT32]).all() and (diagonals(covariances) > 1e-24).all()
-        )
+        return bool((factorise(covariances)[1] < FLOAT32_INFLATION).all() and (diagonals(covariances) > 1e-24).all())
 
     def _masses(self, counts: Array, extras: Array) -> Array:
         """The total weight that the kernel gave each component's moments."""
@@ -165,6 +164,10 @@ class Normals:
         counts, extras = sums[:, 1:first_at], sums[:, end:]
         masses = np.maximum(self._masses(counts, extras), 1e-300)
         shifts = sums[:, first_at:second_at].reshape(batch, k, d) / masses[..., None]
+        if job.kernel is SPHERICAL:
+            moved = (shifts * shifts).mean(axis=2, keepdims=True)
+            spreads = np.broadcast_to(sums[:, second_at:, None] / (d * masses[..., None]) - moved, shifts.shape)
+            return Moments(counts, job.components.centres[:, :1] + shifts, spreads, extras), moved
         if diagonal:
             second = sums[:, second_at:end].reshape(batch, k, d)
         else:

@@ -6,6 +6,7 @@ from scipy.special import chdtri
 from .family import Array
 
 THIN = 200  # how many times less than its host a spike varies, in some direction
+THINNER = 1e4  # the same, for one with a score of rows, such as a tied value and its nearest neighbours
 INSIDE = 1e-9  # a component is isolated if the others put less than this of their mass as far out
 
 
@@ -21,8 +22,12 @@ def find_spikes(weights: Array, means: Array, covariances: Array, factors: Array
     if factors.shape[1] < weights.shape[1]:
         return spikes
     floored = floored_directions(factors, ridge)
-    few = weights * rows[:, None] < 3 + 2 * (d + 1 if matrices else 2)
-    suspects = (weights > 0) & (few | (floored > floored.min(axis=1, keepdims=True) + 0.8))
+    surplus = weights * rows[:, None] - 2 * (
+        d + 1 if matrices else 2
+    )  # the rows beyond those it takes to have a variance
+    few, on_floor = surplus < 3, floored > floored.min(axis=1, keepdims=True) + 0.8
+    thin = np.where(few | on_floor, THIN, THINNER) + d
+    suspects = (weights > 0) & ((surplus < 20) | on_floor)
     for k in np.flatnonzero(suspects.any(axis=0)):
         b = np.flatnonzero(suspects[:, k])
         deviations, own = means[b, k, None] - means[b], factors[b, k, None]
@@ -32,6 +37,6 @@ def find_spikes(weights: Array, means: Array, covariances: Array, factors: Array
         else:
             whitened, ratios = factors[b] * deviations, (covariances[b] * own**2).sum(axis=2)
         reach = chdtri(d, INSIDE) * (1 + few[b, k, None])  # a host that gives up its furthest rows shrinks from them
-        hosts = (weights[b] > 0) & (ratios > THIN + d) & ((whitened**2).sum(axis=2) < reach)
+        hosts = (weights[b] > 0) & (ratios > thin[b, k, None]) & ((whitened**2).sum(axis=2) < reach)
         spikes[b, k] = hosts.any(axis=1)
     return spikes

@@ -100,5 +100,9 @@ class Student(Gaussian):
 
     def blend(self, points: Array, statistics: Moments, step: float, sets: Array) -> Moments:
         blended = super().blend(points, statistics, step, sets)
-        old, share = _dof_gap(self.unpack(points)[3]), step * statistics.counts / np.maximum(blended.counts, EMPTY)
-        return blended._replace(extras=old + share * (statistics.extras - old))
+        # EM crawls in the degrees of freedom, and a stream has few steps, so 1 / dof takes a Fisher scoring step.
+        dof, d, share = self.unpack(points)[3], self.d, step * statistics.counts / np.maximum(blended.counts, EMPTY)
+        information = (zeta(2, dof / 2) - zeta(2, (dof + d) / 2)) / 4
+        information -= d * (dof + d + 4) / (2 * dof * (dof + d) * (dof + d + 2))
+        change = share * (statistics.extras - _dof_gap(dof)) / (2 * dof**2 * information)
+        return blended._replace(extras=_dof_gap(1 / (1 / dof + np.clip(change, -0.5 / dof, 0.05 + 0.5 / dof))))

@@ -17,7 +17,7 @@ class _Limit:
 
 
 _limits: dict[int, _Limit] = {}  # by process, so that a forked child inherits no held lock
-_controller = functools.cache(ThreadpoolController)
+_controller = functools.cache(lambda: ThreadpoolController().select(user_api="blas"))
 
 
 @contextlib.contextmanager
@@ -25,7 +25,7 @@ def serial_blas() -> Iterator[None]:
     limit = _limits.setdefault(os.getpid(), _Limit())
     with limit.lock:
         if not limit.users:
-            limit.restore.enter_context(_controller().limit(limits=1, user_api="blas"))
+            limit.restore.enter_context(_controller().limit(limits=1))
         limit.users += 1
     try:
         yield

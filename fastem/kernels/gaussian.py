@@ -1,8 +1,9 @@
 """Gaussian log densities and moments.
 
-The sums are first moments (k, d), then second moments: (k, d) for diagonal covariances, (k, d, d) for
-full ones and (d, d) for a tied one. Only the lower triangle of a matrix is filled. Moments are taken
-about `centres`, so a large offset cancels nothing.
+The sums are first moments (k, d), then second moments: (k, d, d) for full covariances, (k, d) for diagonal
+ones, (k,) for spherical ones and (d, d) for a tied one. Only the lower triangle of a matrix is filled.
+Full and diagonal moments are taken about each component's centre, so no offset cancels anything. Tied and
+spherical ones share centres[0], which is cheaper, but suits only components that are not too far apart.
 """
 
 import numpy as np
@@ -201,9 +202,25 @@ def spherical_components(means: Array, terms: Array, x: Array, size: int, joint:
             _spherical_block(means, terms, x, t, k, 1, joint)
 
 
-@pasted
+@inner
 def spherical_log_joint(p: Components, tile: Tile) -> None:
+    """Move the rows to the one centre, as the means have been."""
+    for a in range(len(tile.x)):
+        for t in range(0, tile.size, width(tile.x, WIDE)):
+            store(tile.x, a, t, load(tile.x, a, t, WIDE) - p.centres[0, a])
     spherical_components(p.means, p.terms, tile.x, tile.size, tile.joint)
+
+
+@inner
+def spherical_accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
+    (count, d), lengths = p.means.shape, tile.spare[:1]
+    for t in range(0, tile.size, width(tile.x, WIDE)):
+        squares = zeros(tile.x, WIDE)
+        for a in range(d):
+            squares = add_squares(squares, load(tile.x, a, t, WIDE))
+        store(lengths, 0, t, squares)
+    add_products(tile.joint, first, last, tile.x, tile.size, sums)
+    add_products(tile.joint, first, last, lengths, tile.size, sums[count * d :])
 
 
 @inner
@@ -222,7 +239,7 @@ def tied_log_joint(p: Components, tile: Tile) -> None:
 
 @pasted
 def add_first_moments(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
-    add_products(tile.joint, first, last, tile.x, len(tile.x), tile.size, sums, first - first)
+    add_products(tile.joint, first, last, tile.x, tile.size, sums)
 
 
 @pasted
@@ -252,7 +269,16 @@ DIAGONAL = register(
         work=lambda d: 2 * d,
     )
 )
-SPHERICAL = register(DIAGONAL._replace(name="spherical", log_joint=spherical_log_joint))
+SPHERICAL = register(
+    Kernel(
+        "spherical",
+        spherical_log_joint,
+        spherical_accumulate,
+        moments=lambda k, d: k * (d + 1),
+        spare_rows=lambda k, d: 1,
+        work=lambda d: d,
+    )
+)
 TIED = register(
     Kernel(
         "tied",

@@ -32,13 +32,14 @@ class Tile(NamedTuple):
     integers: Array
     numbers: Array  # (Kernel.spare_numbers,)
     size: int  # the rows held, padded to whole vectors
-    sparse: Any  # the rows themselves, if they are too sparse for `x`
+    data: Any  # the whole input, for kernels whose rows are too sparse for `x`
+    start: int
+    count: int
 
 
 @pasted
-def read_dense(x: Array, data: Array, index: int, start: int, count: int, size: int) -> int:
-    fill(x, data[index], start, count, size)
-    return count
+def read_dense(tile: Tile, index: int) -> None:
+    fill(tile.x, tile.data[index], tile.start, tile.count, tile.size)
 
 
 @pasted
@@ -58,7 +59,7 @@ class Kernel(NamedTuple):
     gathers: bool = True  # whether rows that a component cannot count may be skipped
     accumulate_shared: Function = nothing  # (components, tile, weight, sums): moments that belong to no component
     spare_numbers: Callable[[int, int], int] = lambda k, d: 0
-    read: Function = read_dense  # (x, data, data set, start, count, size): fills x, and returns Tile.sparse
+    read: Function = read_dense  # (tile, data set): fills tile.x
 
     def __reduce__(self) -> tuple[Function, tuple[str]]:
         return _registered, (self.name,)

@@ -4,8 +4,6 @@ For dense data `means` holds the natural parameters, and the sums are (k, d). Fo
 one stored entry meets every component, factors[0] holds them, and both are transposed.
 """
 
-from typing import Any
-
 from .gaussian import add_first_moments
 from .jit import inlined, inner, pasted
 from .kernel import CONSTANT, Components, Kernel, Tile, register
@@ -33,18 +31,18 @@ def dense_log_joint(p: Components, tile: Tile) -> None:
 
 
 @pasted
-def read_sparse(x: Array, data: Any, index: int, start: int, count: int, size: int) -> tuple[Array, Array, Array]:
-    return data[0][start : start + count + 1], data[1], data[2]
+def read_sparse(tile: Tile, index: int) -> None:
+    return
 
 
 @inner
 def sparse_log_joint(p: Components, tile: Tile) -> None:
-    (pointers, columns, values), row = tile.sparse, tile.numbers
+    (pointers, columns, values), row = tile.data, tile.numbers
     for t in range(tile.size):
         for k in range(len(tile.joint)):
             row[k] = p.terms[CONSTANT, k]
-        if t < len(pointers) - 1:
-            for entry in range(pointers[t], pointers[t + 1]):
+        if t < tile.count:
+            for entry in range(pointers[tile.start + t], pointers[tile.start + t + 1]):
                 natural, value = p.factors[0, columns[entry]], values[entry]
                 for k in range(len(tile.joint)):
                     row[k] += value * natural[k]
@@ -54,11 +52,11 @@ def sparse_log_joint(p: Components, tile: Tile) -> None:
 
 @inner
 def sparse_accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
-    (pointers, columns, values), row = tile.sparse, tile.numbers
-    for t in range(len(pointers) - 1):
+    (pointers, columns, values), row = tile.data, tile.numbers
+    for t in range(tile.count):
         for k in range(last):
             row[k] = tile.joint[k, t]
-        for entry in range(pointers[t], pointers[t + 1]):
+        for entry in range(pointers[tile.start + t], pointers[tile.start + t + 1]):
             target, value = sums[columns[entry] * p.terms.shape[1] :], values[entry]
             for k in range(last):
                 target[k] += value * row[k]

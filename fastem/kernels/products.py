@@ -8,27 +8,24 @@ from .tiles import SQUARE, WIDE, Array
 
 
 @inlined
-def _block(
-    u: Array, i: int, rows: int, v: Array, j: int, columns: int, registers: int,
-    size: int, sums: Array, at: int, stride: int,
-) -> None:  # fmt: skip
+def _block(u: Array, i: int, rows: int, v: Array, j: int, columns: int, registers: int, size: int, sums: Array) -> None:
     products = zeros(u, registers, rows, columns)
     for t in range(0, size, width(u, registers)):
         products += load(u, i, t, registers, rows) * across(load(v, j, t, registers, columns))
-    add_totals(sums, at + i * stride + j, stride, products)
+    add_totals(sums, i * len(v) + j, len(v), products)
 
 
 @inner
-def add_products(u: Array, first: int, last: int, v: Array, columns: int, size: int, sums: Array, at: int) -> None:
-    """sums[at + i * len(v) + j] += u[i] . v[j], for first <= i < last and j < columns."""
-    stride = len(v)
-    blocked_rows, blocked_columns = last - (last - first) % SQUARE, columns - columns % SQUARE
+def add_products(u: Array, first: int, last: int, v: Array, size: int, sums: Array) -> None:
+    """sums[i * len(v) + j] += u[i] . v[j], for first <= i < last."""
+    blocked_rows, blocked_columns = last - (last - first) % SQUARE, len(v) - len(v) % SQUARE
     for i in range(first, blocked_rows, SQUARE):
         for j in range(0, blocked_columns, SQUARE):
-            _block(u, i, SQUARE, v, j, SQUARE, 1, size, sums, at, stride)
-    for i in range(first, last):
-        if i >= blocked_rows:
-            for j in range(0, blocked_columns, SQUARE):
-                _block(u, i, 1, v, j, SQUARE, WIDE, size, sums, at, stride)
-        for j in range(blocked_columns, columns):
-            _block(u, i, 1, v, j, 1, WIDE, size, sums, at, stride)
+            _block(u, i, SQUARE, v, j, SQUARE, 1, size, sums)
+        for j in range(blocked_columns, len(v)):
+            _block(u, i, SQUARE, v, j, 1, WIDE, size, sums)
+    for i in range(blocked_rows, last):
+        for j in range(0, blocked_columns, SQUARE):
+            _block(u, i, 1, v, j, SQUARE, WIDE, size, sums)
+        for j in range(blocked_columns, len(v)):
+            _block(u, i, 1, v, j, 1, WIDE, size, sums)

@@ -54,8 +54,10 @@ def sweep(
         for start in range(chunk * chunk_rows, stop, tile_rows):
             count = min(tile_rows, stop - start)
             size = count + -count % width(rows, WIDE)
-            sparse = read(rows, x, sets[b], start, count, size)
-            tile = Tile(rows, joint, spare, strips[worker], score, hopeless, picks, numbers[worker], size, sparse)
+            tile = Tile(
+                rows, joint, spare, strips[worker], score, hopeless, picks, numbers[worker], size, x, start, count
+            )
+            read(tile, sets[b])
             log_joint(p, tile)
 
             if known.shape[1]:
@@ -94,7 +96,18 @@ def sweep(
                         few = compact(rows, joint, k, size, cutoffs[k], picks, gathered)
                         if few:
                             part = Tile(
-                                gathered, joint, spare, tile.strip, score, hopeless, picks, tile.numbers, few, sparse
+                                gathered,
+                                joint,
+                                spare,
+                                tile.strip,
+                                score,
+                                hopeless,
+                                picks,
+                                tile.numbers,
+                                few,
+                                x,
+                                start,
+                                count,
                             )
                             accumulate(p, part, k, k + 1, moments)
                 else:

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numba
-from llvmlite import ir
 from numba import prange, types
 from numba.core import cgutils
+from numba.extending import intrinsic
 
-from .jit import COMPILING, Function, entry, lowers
+from .jit import COMPILING, Function, entry, hook, lowers
 
 
 def _pool_has_started() -> bool:
@@ -48,31 +48,40 @@ def thread_count(n_jobs: int | None) -> int:
     return numba.get_num_threads() if _pool_is_ours and _pool_has_started() else allowed
 
 
-def _call(address: int, worker: int, arguments: tuple[Any, ...]) -> None:
-    """Call the compiled kernel at `address`. By address, one driver serves every kernel."""
+def _park(arguments: tuple[Any, ...]) -> int:
+    """Put the arguments on the stack, and return their address. `prange` then has no arrays to analyse."""
     raise NotImplementedError
 
 
-@lowers(_call)
-def _(address: Any, worker: Any, arguments: Any) -> Any:
-    def emit(context: Any, builder: Any, target: Any, index: Any, values: Any) -> None:
-        kinds = (types.intp, *arguments)
-        function = builder.inttoptr(target, ir.PointerType(context.call_conv.get_function_type(types.none, kinds)))
-        context.call_conv.call_function(
-            builder, function, types.none, kinds, [index, *cgutils.unpack_tuple(builder, values)]
-        )
+@lowers(_park)
+def _(arguments: Any) -> Any:
+    return types.intp, lambda _, builder, values: builder.ptrtoint(
+        cgutils.alloca_once_value(builder, values), cgutils.intp_t
+    )
 
-    return types.none, emit
+
+call = hook
 
 
 def _drive(address: int, workers: int, arguments: tuple[Any, ...]) -> None:
+    parked = _park(arguments)
     for worker in prange(workers):
-        _call(address, worker, arguments)
+        call(address, worker, parked)
 
 
 @functools.cache
 def _driver(kinds: tuple[types.Type, ...], label: str) -> Function:
-    return entry(_drive, types.none(types.intp, types.intp, types.Tuple(kinds)), label, parallel=True)
+    """The parallel loop. It calls its kernel by address, so one serves all that take these types."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, worker, parked = arguments
+        stored, convention, every = context.get_value_type(types.Tuple(kinds)), context.call_conv, (types.intp, *kinds)
+        values = cgutils.unpack_tuple(builder, builder.load(builder.inttoptr(parked, stored.as_pointer())))
+        function = builder.inttoptr(address, convention.get_function_type(types.none, every).as_pointer())
+        convention.call_function(builder, function, types.none, every, [worker, *values])
+
+    call = intrinsic(lambda context, address, worker, parked: (types.none(address, worker, parked), emit))
+    return entry(_drive, types.none(types.intp, types.intp, types.Tuple(kinds)), label, parallel=True, call=call)
 
 
 @functools.cache

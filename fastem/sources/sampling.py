@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .source import Array, Rows, Source, Summary
+from .source import Array, Rows, Source
 
 
 class Sample(NamedTuple):
@@ -62,10 +62,11 @@ def _stratified(spacing: float, seed: int, rows: Rows) -> Sample:
 
 def draw(source: Source, size: int, seed: int) -> Sample:
     """About `size` rows from all parts of one data set, or every row of positive weight if it has no more."""
-    summary: Summary = source.summary
-    if summary.counted[0] <= size:
-        return joined(source.map(_everything))
-    return joined(source.map(partial(_stratified, summary.totals[0] / size, seed)))
+    return joined(source.map(_everything)) if source.summary.counted[0] <= size else stratified(source, size, seed)
+
+
+def stratified(source: Source, size: int, seed: int) -> Sample:
+    return joined(source.map(partial(_stratified, source.summary.totals[0] / size, seed)))
 
 
 def _lowest(score: Callable[[Rows], Array], size: int, rows: Rows) -> tuple[Array, Sample]:

@@ -12,7 +12,7 @@ from .moves import relocations
 from .partitions import agreeing_with, unlike_partitions, views_of
 from .samples import Samples
 
-HEAT = Stopping(tol=1e-4, max_iter=12)
+HEAT, GLANCE = Stopping(tol=1e-4, max_iter=12), Stopping(tol=0, max_iter=1)
 FEWEST_STARTS, MOST_STARTS, FINALISTS, MOST_ROUNDS = 5, 24, 3, 3
 # The heats may cost this many passes over all the data, plus a few milliseconds' worth of multiply-adds.
 BUDGET_PASSES, BUDGET_WORK = 8, 5e7
@@ -87,9 +87,15 @@ def race(
             log_joint, views[sets, 0], weights[sets], sizes, field.spikes[:, 0], moves, 2 * views.shape[3] + 2, rng
         )
         movers = starts_from(family, rows, labels, sets).reshape(len(sets), moves, -1)
-        leader, field = field.objective[:, 0], heat(np.concatenate([field.points, movers], axis=1)).best(FINALISTS)
+        leader = field.objective[:, 0]
+        field = heat(np.concatenate([field.points[:, :FINALISTS], movers], axis=1)).best(FINALISTS + moves)
         if not (abs(field.objective[:, 0] - leader) > HEAT.tol).any():
             break
-    for stage, larger in enumerate(samples.larger()):
-        field = run(family, larger, field.best(1 if stage else FINALISTS).points, sets, HEAT, summary)
+    # A sample flatters a fit that has split a cluster by chance, so each stage first judges the field on new rows.
+    latest: Source = rows
+    for latest in samples.larger():
+        field = run(family, latest, field.points, sets, GLANCE, summary).best(2)
+        field = run(family, latest, field.points, sets, HEAT, summary)
+    if latest is not rows and latest is not source:
+        field = run(family, source, field.points, sets, GLANCE, summary)
     return family.with_given(field.best(1).points[:, 0])

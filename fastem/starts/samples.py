@@ -1,5 +1,6 @@
 """Growing samples of a large data set, in which small clusters survive."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..sources.sampling import draw, lowest_scoring, with_stratum
 from ..sources.source import Rows, Source
 from .partitions import RACE_LLOYD_STEPS, cluster, greedy_trials
 
-FIRST_ROWS, GROWTH, MOST_VALUES = 2048, 4, 2**22
+FIRST_ROWS, GROWTH, MOST_VALUES = 2048, 4, 2**21
 FIRST_SET = np.zeros(1, np.int64)
 
 
@@ -54,12 +55,13 @@ class Samples:
             return source
         return self._draw(int(source.summary.counted[0]))
 
-    def larger(self) -> list[Source]:
+    def larger(self) -> Iterator[Source]:
         """What follows the first sample. It is the source itself, if that is not much larger."""
-        if self.outliers is None:
-            return []
-        summary, size, stages = self.source.summary, GROWTH * self.size, []
-        while 2 * size < summary.counted[0] and (not stages or size * summary.n_features <= MOST_VALUES):
-            stages.append(self._draw(size))
+        summary, size = self.source.summary, GROWTH * self.size
+        if self.outliers is not None and 2 * size >= summary.counted[0]:
+            yield self.source
+        while self.outliers is not None and 2 * size < summary.counted[0]:
+            yield self._draw(size)
             size *= GROWTH
-        return list(stages) or [self.source]
+            if size * (summary.n_features + 8) > MOST_VALUES:
+                return

@@ -44,7 +44,7 @@ def test_plain_steps_equal_scikit_learns(kind, photo):
         assert_allclose(getattr(ours, method)(data), getattr(theirs, method)(data), rtol=1e-9, atol=1e-9)
     plain = ours.to_sklearn()
     assert type(plain) is mixture.GaussianMixture and isinstance(ours, mixture.GaussianMixture)
-    assert_allclose(plain.score_samples(data), ours.score_samples(data))
+    assert_allclose(plain.score_samples(data), ours.score_samples(data), atol=1e-9)
 
 
 @pytest.mark.parametrize("name", ["GaussianMixture", "BayesianGaussianMixture"])
@@ -62,7 +62,12 @@ def test_every_parameter_of_scikit_learns_exists(name):
         fastem.BayesianGaussianMixture(),
         fastem.StudentTMixture(),
         fastem.GaussianMixtureIC((1, 2), covariance_types=("EII", "VII")),
-    ]
+    ],
+    expected_failed_checks=lambda estimator: (
+        {"check_sample_weight_equivalence_on_dense_data": "the order of components follows the starts"}
+        if hasattr(estimator, "criterion")
+        else {}
+    ),
 )
 def test_scikit_learns_estimator_checks(estimator, check):
     check(estimator)

@@ -155,7 +155,7 @@ def test_densities_match_scipy(case):
 @pytest.mark.parametrize("accelerate", [False, True])
 def test_the_likelihood_rises(case, accelerate):
     model = case.estimator(
-        n_components=3, init_params="random", tol=0, max_iter=40, accelerate=accelerate, random_state=0
+        n_components=3, init_params="random_from_data", tol=0, max_iter=40, accelerate=accelerate, random_state=0
     )
     history = model.fit(simulate(case)).lower_bounds_
     assert np.diff(history).min() > -1e-12 and history[-1] > history[0] + 0.01

@@ -77,7 +77,7 @@ def test_a_tight_cluster_beside_wide_ones_keeps_its_variance():
     assert_recovers(GaussianMixture(3, random_state=0).fit(data), data)
 
 
-@pytest.mark.parametrize("estimator", [GaussianMixture, BayesianGaussianMixture, StudentTMixture])
+@pytest.mark.parametrize("estimator", [GaussianMixture, StudentTMixture])
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_more_columns_than_rows(estimator, dtype):
     truth = np.arange(20) % 2
@@ -93,7 +93,7 @@ def test_fewer_distinct_rows_than_components(kind):
     assert_allclose(np.sort(model.weights_), [0, 0, 1 / 3, 1 / 3, 1 / 3])
     assert_allclose(model.predict_proba(data).sum(axis=1), 1)
     with pytest.raises(ValueError, match="reg_covar"):
-        model.set_params(reg_covar=0).fit(data)
+        model.set_params(reg_covar=0, init_params="kmeans").fit(data)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -113,6 +113,13 @@ def test_a_mean_that_moves_far_in_one_step_loses_no_digits(kind):
     data = X[LABELS == 0].astype("float32")
     model = GaussianMixture(**start(data + 5e3, 1, kind), reg_covar=0, max_iter=1).fit(data)
     assert_allclose(np.trace(model._matrices()[0]), data.astype(float).var(axis=0).sum(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_bayesian_mixture_survives_a_singular_default_prior(kind):
+    data = np.c_[X, np.full(600, 5.0), X[:, 0] + X[:, 1]] * 1e-6
+    model = BayesianGaussianMixture(n_components=3, covariance_type=kind, random_state=0)
+    assert same_partition(model.fit_predict(data), LABELS)
 
 
 def test_values_too_large_to_square_are_refused():

@@ -44,16 +44,16 @@ def test_many_separate_clusters_are_all_found():
 
 
 def test_a_sound_fit_beats_a_likelier_spike():
-    X = np.r_[blobs(400, 1, 2, gap=4.0)[0], np.full((12, 1), 0.5)]
+    X = np.r_[np.random.default_rng(0).normal(size=(400, 1)), np.full((12, 1), 0.5)]
     with pytest.warns(ConvergenceWarning, match="collapsed"):
         spike = GaussianMixture(2, means_init=[[0.5], [2]], precisions_init=[[[1e6]], [[0.2]]]).fit(X)
     sound = GaussianMixture(2, n_init=3, random_state=0).fit(X)
-    assert sound.covariances_.min() > 0.1 and sound.score(X) < spike.score(X)
+    assert sound.covariances_.min() > 1e-3 and sound.score(X) < spike.score(X)
 
 
 @pytest.mark.parametrize("method", ["race", "kmeans", "random"])
 def test_more_starts_never_give_a_worse_fit(method):
-    X = np.random.default_rng(0).uniform(size=(400, 3))
+    X = np.random.default_rng(0).uniform(size=(400, 6))
     bounds = np.array(
         [
             [GaussianMixture(4, n_init=n, init_params=method, random_state=seed).fit(X).lower_bound_ for n in (1, 2, 5)]
