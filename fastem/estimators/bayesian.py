@@ -48,6 +48,12 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
         The variational bound, as a total and without its constant.
     """
 
+    _density_attributes = (
+        *Elliptical._density_attributes,
+        "weight_concentration_",
+        "mean_precision_",
+        "degrees_of_freedom_",
+    )
     _allowed: ClassVar[dict[str, Allowed]] = Elliptical._allowed | {
         "weight_concentration_prior_type": one_of("dirichlet_process", "dirichlet_distribution"),
         "weight_concentration_prior": NONE | POSITIVE,

@@ -12,13 +12,16 @@ from ..families.family import Array, diagonals
 from ..families.floor import Columns, measure_columns
 from ..families.normals import FLOAT32, FLOAT64, Normals, factorise
 from ..families.structure import CODES, NAMES, ONE_COLUMN_CODES, Structure
-from ..sources.source import Rows, Source
+from ..kernels.kernel import Components
+from ..kernels.launch import Job
+from ..sources.source import Rows, Source, Summary
 from ..sources.validation import Rules
 from .fitting import Fitting
 from .parameters import NOT_NEGATIVE, Allowed, as_definite, as_distribution, as_parameter, inverted, one_of
 
 FIRST_SET = np.zeros(1, np.int64)
 _NOT_IN_SKLEARN = "auto", "race", *CODES, *ONE_COLUMN_CODES
+_last_job: tuple[Any, Job] | None = None
 _upper = functools.lru_cache(16)(functools.partial(np.triu_indices, k=1))
 
 
@@ -29,6 +32,7 @@ class Elliptical(Fitting):
     precisions_cholesky_: Array
     reg_covar_: Array
 
+    _density_attributes: ClassVar[tuple[str, ...]] = "weights_", "means_", "precisions_cholesky_"
     _allowed: ClassVar[dict[str, Allowed]] = Fitting._allowed | {
         "covariance_type": one_of(*NAMES),
         "reg_covar": one_of("auto") | NOT_NEGATIVE,
@@ -96,8 +100,22 @@ class Elliptical(Fitting):
         )
 
     def _evaluate(self, rows: Rows, want: int) -> Array:
-        narrow = getattr(self.means_, "dtype", None) == FLOAT32
-        return rows.evaluate(self._normals(want).job(FIRST_SET, rows.summary, None if narrow else FLOAT64), want)[0]
+        return rows.evaluate(self._job(rows.summary, want), want)[0]
+
+    def _job(self, summary: Summary, want: int) -> Job:
+        """Preparing a job costs more than one row does, so the last is kept for as long as its inputs are the same."""
+        global _last_job
+        narrow = summary.dtype == FLOAT32 and getattr(self.means_, "dtype", None) == FLOAT32
+        if narrow:
+            summary = summary._replace(magnitude=max(summary.magnitude, 1e4))
+        arrays = [np.asarray(getattr(self, name), float) for name in self._density_attributes]
+        key = type(self), self.covariance_type, want, summary.has_gaps, narrow and summary.magnitude
+        inputs, last = (key, [(values.shape, values.tobytes()) for values in arrays]), _last_job
+        if last is None or last[0] != inputs:
+            job = self._normals(want).job(FIRST_SET, summary, None if narrow else FLOAT64)
+            last = inputs, job._replace(components=Components(*(values.copy() for values in job.components)))
+            _last_job = last if job.components.factors.size < 2**18 else None
+        return last[1]
 
     @staticmethod
     def _public(structure: Structure, weights: Array, means: Array, covariances: Array) -> dict[str, Any]:

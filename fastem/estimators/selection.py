@@ -22,6 +22,8 @@ from .parameters import NONE, Allowed, check_settings, one_of, whole
 from .progress import bar
 from .summary import Summary
 
+CONTENDERS, CLOSE = 3, 10  # so many leading cells get a second look, if their criteria are this close to the best
+
 
 def _one_or_more(rule: Allowed) -> Allowed:
     return Allowed(
@@ -82,7 +84,7 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         self.random_state, self.n_jobs, self.verbose, self.missing = random_state, n_jobs, verbose, missing
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit every cell of the grid, and then the winner to `GaussianMixture`'s own tolerance."""
+        """Fit every cell of the grid, and then the leaders to `GaussianMixture`'s own tolerance."""
         check_settings(vars(self), self._allowed)
         model = GaussianMixture(random_state=self.random_state, n_jobs=self.n_jobs, missing=self.missing)
         sizes = np.unique(np.atleast_1d(self.n_components))
@@ -116,29 +118,28 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
             results = _table(names, sizes, found, d, total)
             if results["degenerate"].all():
                 raise ValueError("Every cell of the grid is degenerate. Try fewer components or simpler structures.")
-            best = int(np.nanargmin(results[self.criterion]))
-            i, j = divmod(best, len(sizes))
-            if best in finished:
-                vars(model).update(finished[best])
-                return results, best
-            cell = self._finish(model, families[i], found[i].points[j], int(sizes[j]), grid)
-            finished[best] = dict(vars(model))
+            values = results[self.criterion]
+            leaders = [int(i) for i in values.argsort()[:CONTENDERS] if values[i] < np.nanmin(values) + CLOSE + 1e-3 * total]
+            if not (waiting := [cell for cell in leaders if cell not in finished]):
+                vars(model).update(finished[leaders[0]])
+                return results, leaders[0]
+            i, j = divmod(waiting[0], len(sizes))
+            cell = self._finish(model, families[i], found[i].points[j], j, grid)
+            finished[waiting[0]] = dict(vars(model))
             for column, value in zip(found[i][1:], cell[1:], strict=True):
                 column[j] = value[0]
 
     @staticmethod
-    def _finish(model: GaussianMixture, padded: Cautious, point: Array, k: int, grid: Grid) -> Cells:
-        structure, source = padded.structure._replace(k=k), grid.source
-        family = Cautious(structure, padded.columns, None)
-        start = model._public(structure, *(values[:, :k] for values in padded.unpack(point[None])))
+    def _finish(model: GaussianMixture, padded: Cautious, point: Array, index: int, grid: Grid) -> Cells:
+        k, source = int(grid.sizes[index]), grid.source
+        family = Cautious(padded.structure._replace(k=k), padded.columns, None)
+        point = grid.retry(family, family.pack(*(values[:, :k] for values in padded.unpack(point[None]))), index)
+        start = model._public(family.structure, *family.unpack(point))
         vars(model).update({name: values[0] for name, values in start.items()}, reg_covar_=family.ridge[0, 0])
-        model.set_params(n_components=k, covariance_type=structure.name)
-        fits = model._solve(source, generator(0), continuing=True)
+        fits = model.set_params(n_components=k, covariance_type=family.structure.name)._solve(source, generator(0), continuing=True)
         vars(model).update(fits.of(0))
         objective = np.where(fits.failed, np.nan, model.lower_bound_)
-        return grid.assess(
-            family, judged(family, model._point(family), objective, grid.sets[:1], source.summary), np.array([k])
-        )
+        return grid.assess(family, judged(family, model._point(family), objective, grid.sets[:1], source.summary), np.array([k]))
 
     def _winner(self) -> GaussianMixture:
         check_is_fitted(self)

@@ -35,6 +35,8 @@ class StudentTMixture(Elliptical, MaximumLikelihood):
     degrees_of_freedom: Any
     degrees_of_freedom_: Array
 
+    _density_attributes = *Elliptical._density_attributes, "degrees_of_freedom_"
+
     def __init__(
         self,
         n_components: int = 1,

@@ -126,7 +126,7 @@ class Rows(Source):
             out = np.empty(batch * n, np.int64)
         else:
             out = np.empty((batch * n, 1 if want == sweep.SCORES else k), job.components.terms.dtype)
-            if want != sweep.SCORES and np.isneginf(job.components.terms[:, 0, -1]).any():
+            if want != sweep.SCORES and -np.inf in job.components.terms[:, 0, -1].tolist():
                 out.fill(0 if want == sweep.PROBABILITIES else -np.inf)  # the sweep skips empty components at the end
         launch.run(job, want, self.x, n_jobs=self.n_jobs, out=out)
         return out.reshape((batch, n) if want in (sweep.LABELS, sweep.SCORES) else (batch, n, k))

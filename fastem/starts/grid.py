@@ -57,6 +57,7 @@ class Grid:
         views = views_of(family.embed(self.rows), self.rows.row_weights(), family.local_scales())
         labels = unlike_partitions(views, self.rows, self.sets, sizes, FEWEST_STARTS + 1, rng)
         self.labels = labels.reshape(len(sizes), FEWEST_STARTS + 1, -1)
+        self.found: list[Array] = []  # each structure's partition for each size
 
     def fit(self, family: Cautious) -> Cells:
         rows, sets, summary = self.rows, self.sets, self.source.summary
@@ -66,7 +67,16 @@ class Grid:
         cells = self.assess(family, field, self.sizes)
         inherited = rows.evaluate(family.job(cells.points, sets, rows.summary), sweep.LABELS)
         self.labels[~cells.degenerate, -1] = inherited[~cells.degenerate]
+        self.found.append(inherited)
         return cells
+
+    def retry(self, family: Cautious, point: Array, index: int) -> Array:
+        """The better of a cell's point and the best start from every other structure's fit of that size."""
+        if len(self.found) < 3:
+            return point
+        labels, sets, summary = np.array([found[index] for found in self.found]), self.sets[:1], self.source.summary
+        rival = run(family, self.rows, starts_from(family, self.rows, labels, sets), sets, HEAT, summary).best(1)
+        return run(family, self.source, np.r_[point, rival.points[0]], sets, FINISH, summary).best(1).points[0]
 
     def assess(self, family: Cautious, field: Field, sizes: Array) -> Cells:
         points, sets = field.points[:, 0], self.sets[: len(sizes)]

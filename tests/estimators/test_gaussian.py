@@ -200,7 +200,7 @@ def test_attributes_set_by_hand_are_enough_to_predict(root):
         model.predict(X)
     model.weights_, model.means_, model.covariances_ = (
         list(fitted.weights_),
-        np.asfortranarray(fitted.means_),
+        fitted.means_.copy("F"),
         fitted.covariances_,
     )
     model.precisions_cholesky_ = (
@@ -208,6 +208,9 @@ def test_attributes_set_by_hand_are_enough_to_predict(root):
     )
     assert_allclose(model.score_samples(X), fitted.score_samples(X))
     assert model.sample(7)[0].shape == (7, 3)
+    model.score_samples(X)
+    model.means_ += 1  # in place
+    assert_allclose(model.score_samples(X + 1), fitted.score_samples(X))
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "EEV"])
