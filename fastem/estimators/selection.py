@@ -119,7 +119,9 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
             if results["degenerate"].all():
                 raise ValueError("Every cell of the grid is degenerate. Try fewer components or simpler structures.")
             values = results[self.criterion]
-            leaders = [int(i) for i in values.argsort()[:CONTENDERS] if values[i] < np.nanmin(values) + CLOSE + 1e-3 * total]
+            leaders = [
+                int(i) for i in values.argsort()[:CONTENDERS] if values[i] < np.nanmin(values) + CLOSE + 1e-3 * total
+            ]
             if not (waiting := [cell for cell in leaders if cell not in finished]):
                 vars(model).update(finished[leaders[0]])
                 return results, leaders[0]
@@ -136,10 +138,14 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         point = grid.retry(family, family.pack(*(values[:, :k] for values in padded.unpack(point[None]))), index)
         start = model._public(family.structure, *family.unpack(point))
         vars(model).update({name: values[0] for name, values in start.items()}, reg_covar_=family.ridge[0, 0])
-        fits = model.set_params(n_components=k, covariance_type=family.structure.name)._solve(source, generator(0), continuing=True)
+        fits = model.set_params(n_components=k, covariance_type=family.structure.name)._solve(
+            source, generator(0), continuing=True
+        )
         vars(model).update(fits.of(0))
         objective = np.where(fits.failed, np.nan, model.lower_bound_)
-        return grid.assess(family, judged(family, model._point(family), objective, grid.sets[:1], source.summary), np.array([k]))
+        return grid.assess(
+            family, judged(family, model._point(family), objective, grid.sets[:1], source.summary), np.array([k])
+        )
 
     def _winner(self) -> GaussianMixture:
         check_is_fitted(self)

@@ -143,6 +143,9 @@ class Bayesian(Gaussian):
     def from_labels(self, rows: Rows, labels: Array, sets: Array) -> Array:
         return self._update(self.labelled_moments(rows.labelled(labels), sets), sets)[0]
 
+    def rows_at_risk(self) -> int:
+        return 0
+
     def spikes(self, points: Array, sets: Array, summary: Summary) -> Array:
         return np.zeros((len(points), self.k), bool)  # the prior bounds the likelihood
 

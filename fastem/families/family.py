@@ -94,6 +94,10 @@ class Family(ABC):
         """The rows that it takes to get one component roughly right."""
         return 64
 
+    def rows_at_risk(self) -> int:
+        """A component with fewer rows may be on its way to a spike."""
+        return 0
+
     def local_scales(self) -> Array | None:
         """The spread of each embedded column within clusters, (sets, columns), if it is known."""
         return None

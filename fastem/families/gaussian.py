@@ -174,5 +174,8 @@ class Gaussian(Family):
     def rough(self) -> "Gaussian":
         return Gaussian(Structure.named("EEI", self.k, self.d), self.columns, None)
 
+    def rows_at_risk(self) -> int:
+        return 0 if self.structure.code[:2] in ("EE", "EI") else 30 + 2 * self.d
+
     def rows_needed(self) -> int:
         return max(64, 6 * self.d) if not self.structure.diagonal else 64

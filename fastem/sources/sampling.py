@@ -71,7 +71,7 @@ def stratified(source: Source, size: int, seed: int) -> Sample:
 
 def _lowest(score: Callable[[Rows], Array], size: int, rows: Rows) -> tuple[Array, Sample]:
     scores, picks = np.empty(0), np.empty(0, np.int64)
-    for span, piece in rows.pieces(1):
+    for span, piece in rows.pieces(4):
         new = score(piece)
         if rows.known is not None:
             new[rows.known[0, span] >= 0] = -np.inf  # known rows may be rare, and tell the most

@@ -13,6 +13,7 @@ from .partitions import agreeing_with, unlike_partitions, views_of
 from .samples import Samples
 
 HEAT, GLANCE = Stopping(tol=1e-4, max_iter=12), Stopping(tol=0, max_iter=1)
+TRIAL = Stopping(tol=2e-6, max_iter=100)
 FEWEST_STARTS, MOST_STARTS, FINALISTS, MOST_ROUNDS = 5, 24, 3, 3
 # The heats may cost this many passes over all the data, plus a few milliseconds' worth of multiply-adds.
 BUDGET_PASSES, BUDGET_WORK = 8, 5e7
@@ -77,9 +78,8 @@ def race(
     def heat(points: Array) -> Field:
         return run(family, rows, points, sets, HEAT, summary)
 
-    field = heat(starts_from(family, rows, unlike_partitions(views, rows, sets, sizes, count, rng), sets)).best(
-        FINALISTS
-    )
+    first = heat(starts_from(family, rows, unlike_partitions(views, rows, sets, sizes, count, rng), sets))
+    field = first.best(FINALISTS)
     for _ in range(rounds):
         log_joint = rows.evaluate(family.job(field.points[:, 0], sets, rows.summary), sweep.LOG_JOINT)
         moves = int(np.clip(affordable - count, 2, count))
@@ -98,4 +98,21 @@ def race(
         field = run(family, latest, field.points, sets, HEAT, summary)
     if latest is not rows and latest is not source:
         field = run(family, source, field.points, sets, GLANCE, summary)
-    return family.with_given(field.best(1).points[:, 0])
+    leaders = field.best(1).points[:, 0]
+    if latest is rows or latest is source:
+        reserves = np.concatenate([field.points, first.points], axis=1)
+        leaders = _without_late_spikes(family, latest, leaders, reserves, sets, summary)
+    return family.with_given(leaders)
+
+
+def _without_late_spikes(
+    family: Family, source: Source, leaders: Array, reserves: Array, sets: Array, summary: Summary
+) -> Array:
+    """A small component can take many steps to collapse. Where a leader's does, the best sound reserve replaces it."""
+    rows = leaders[:, : family.k].min(axis=1) * summary.counted[sets]
+    doubted = np.flatnonzero(rows < family.rows_at_risk())
+    if len(doubted):
+        doubted = doubted[run(family, source, leaders[doubted], sets[doubted], TRIAL, summary).spikes.any(axis=(1, 2))]
+    if len(doubted):
+        leaders[doubted] = run(family, source, reserves[doubted], sets[doubted], TRIAL, summary).best(1).points[:, 0]
+    return leaders

@@ -12,7 +12,7 @@ from ..sources.sampling import draw, lowest_scoring, with_stratum
 from ..sources.source import Rows, Source
 from .partitions import RACE_LLOYD_STEPS, cluster, greedy_trials
 
-FIRST_ROWS, GROWTH, MOST_VALUES = 2048, 4, 2**21
+FIRST_ROWS, GROWTH, MOST_VALUES = 2048, 4, 2**20
 FIRST_SET = np.zeros(1, np.int64)
 
 
