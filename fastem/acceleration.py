@@ -17,7 +17,7 @@ PATIENCE = 12  # passes of momentum before the first secant step, and after one 
 class Accelerator:
     """The recent steps of each problem in a batch."""
 
-    def __init__(self, start: Array) -> None:
+    def __init__(self, start: Array, most_passes: int) -> None:
         self.passes = 0
         self.plain = start  # the EM map's last result
         self.streak = np.full(len(start), -1.0)  # points kept, halved at each rejection
@@ -25,12 +25,12 @@ class Accelerator:
         self.scales = np.ones((len(start), 1))
         self.secant = np.zeros(len(start), bool)  # whether the last proposal was a secant step
         self.residual = np.zeros_like(start)
-        self.memory = min(MEMORY, max(2, MOST_VALUES // start.shape[1]))
+        self.memory = min(MEMORY, max(2, MOST_VALUES // start.shape[1])) if most_passes > PATIENCE else 0
         self.residual_changes = np.zeros((len(start), self.memory, start.shape[1]))
         self.plain_changes = np.zeros_like(self.residual_changes)
 
     def keep(self, problems: Array) -> None:
-        vars(self).update({name: value[problems] for name, value in vars(self).items() if isinstance(value, Array)})
+        self.__dict__.update({name: value[problems] for name, value in vars(self).items() if isinstance(value, Array)})
 
     def propose(
         self, trial: Array, plain: Array, kept: Array, pause: Array, scales: Callable[[], Array]

@@ -63,7 +63,7 @@ def climb(
     active, plain, trial = np.arange(count), start, start
     best, gain, leaped = final.copy(), np.full(count, np.inf), np.zeros(count, bool)
     tol = np.full(count, stopping.tol)
-    accelerator = Accelerator(start) if accelerate else None
+    accelerator = Accelerator(start, stopping.max_iter) if accelerate else None
 
     for passes in range(1, stopping.max_iter + 1):
         objective, statistics = model.e_step(trial, active)

@@ -89,8 +89,8 @@ class _UserModel:
             )
         if objective < self.best - ROUNDING * (1 + abs(self.best)) and not self.warned:
             self.warned = True
-            message = f"A plain EM step lowered the objective from {self.best:.12g} to {objective:.12g}. Check e_step and m_step."
-            warnings.warn(message, DecreaseWarning, stacklevel=5)
+            message = f"A plain EM step lowered the objective from {self.best:.12g} to {objective:.12g}."
+            warnings.warn(f"{message} Check e_step and m_step.", DecreaseWarning, stacklevel=5)
 
     def m_step(self, statistics: Any, points: Array, active: Array) -> Array:
         self.best, self.statistics = statistics

@@ -54,7 +54,7 @@ class FittedModels(Sequence[Any]):
             return None
         fits, position, width = place
         model = object.__new__(type(self._template))
-        vars(model).update(vars(self._template) | fits.of(position), n_features_in_=width)
+        model.__dict__.update(vars(self._template) | fits.of(position), n_features_in_=width)
         if (names := self._names.get(index % len(self))) is not None:
             model.feature_names_in_ = names
         return model

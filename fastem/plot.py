@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from .estimators.parameters import as_positions
 from .estimators.summary import column_names
-from .families.family import Array
+from .families.family import FIRST_SET, Array
 from .kernels import sweep
-from .sources.validation import Rules, as_matrix, as_rows
+from .sources.validation import Rules, as_matrix, as_rows, inspect_values
 
 MOST_POINTS = 5000  # beyond this, points merge into a blot, so they are drawn as a shaded grid
 MOST_PAIRED = 10
@@ -27,16 +28,9 @@ def _checked(model: Any, X: Any) -> tuple[Any, Array, list[str]]:
     if not hasattr(model, "covariances_"):
         raise ValueError(f"{type(model).__name__} has no covariances, so it cannot be drawn this way.")
     x = as_matrix(X, Rules())
+    inspect_values(x, model._rules())
     model._check_columns(X, x.shape[1], reset=False)
     return model, x, [str(name) for name in getattr(X, "columns", column_names(model, x.shape[1]))]
-
-
-def _position(column: int | str, names: list[str]) -> int:
-    if column in names:
-        return names.index(column)
-    if isinstance(column, str) or not -len(names) <= column < len(names):
-        raise ValueError(f"{column!r} is neither the position nor the name of one of the {len(names)} columns.")
-    return column % len(names)
 
 
 def _histogram(ax: Any, model: Any, values: Array, j: int, bins: Any) -> None:
@@ -47,7 +41,7 @@ def _histogram(ax: Any, model: Any, values: Array, j: int, bins: Any) -> None:
     grid = np.linspace(edges[0], edges[-1], 500) * 1.1 - 0.05 * (edges[0] + edges[-1])
     rows = as_rows(grid[:, None], Rules())
     with np.errstate(all="ignore"):
-        job = model._normals(sweep.SCORES).of_column(j).job(np.zeros(1, np.int64), rows.summary)
+        job = model._normals(sweep.SCORES).of_column(j).job(FIRST_SET, rows.summary)
     parts = np.exp(rows.evaluate(job, sweep.LOG_JOINT)[0])
     ax.plot(grid, parts.sum(axis=1), color="black", linewidth=1.8, label="mixture")
     for k, part in enumerate(parts.T):
@@ -58,7 +52,7 @@ def _histogram(ax: Any, model: Any, values: Array, j: int, bins: Any) -> None:
 def density(model: Any, X: Any, column: int | str = 0, *, bins: Any = None, ax: Any = None) -> Any:
     """One column's histogram, under the fitted density and its components."""
     model, x, names = _checked(model, X)
-    j, ax = _position(column, names), _axes(ax)
+    j, ax = int(as_positions(column, names)[0]), _axes(ax)
     _histogram(ax, model, x[:, j], j, bins)
     ax.set_xlabel(names[j], parse_math=False, usetex=False)
     ax.set_ylabel("density")
@@ -72,7 +66,8 @@ def _pair(ax: Any, model: Any, x: Array, pair: list[int], labels: Array | None) 
     if labels is not None:
         ax.scatter(*points.T, c=[f"C{k}" for k in labels], s=np.clip(3000 / len(x), 2, 12), alpha=0.6, linewidths=0)
     else:
-        counts, across, up = np.histogram2d(*points[~np.isnan(points).any(axis=1)].T, bins=160)
+        whole = points[~np.isnan(points).any(axis=1)]
+        counts, across, up = np.histogram2d(whole[:, 0], whole[:, 1], bins=160)
         ax.pcolormesh(across, up, counts.T, cmap="Greys", norm=LogNorm(0.3, 3 * counts.max()), rasterized=True)
     angles = np.linspace(0, 2 * np.pi, 100)
     circle = 2 * np.stack([np.cos(angles), np.sin(angles)])
@@ -85,8 +80,8 @@ def _pair(ax: Any, model: Any, x: Array, pair: list[int], labels: Array | None) 
 def ellipses(model: Any, X: Any, columns: Any = (0, 1), *, ax: Any = None) -> Any:
     """Two columns' points, under each component's ellipse at two standard deviations."""
     model, x, names = _checked(model, X)
-    pair = [_position(column, names) for column in columns]
-    if len(pair) != 2 or pair[0] == pair[1]:
+    pair = as_positions(columns, names).tolist()
+    if len(pair) != 2:
         raise ValueError("columns must name two different columns.")
     ax = _axes(ax)
     _pair(ax, model, x, pair, model.predict(X) if len(x) <= MOST_POINTS else None)
@@ -98,8 +93,8 @@ def ellipses(model: Any, X: Any, columns: Any = (0, 1), *, ax: Any = None) -> An
 def pairs(model: Any, X: Any, columns: Any = None, *, ax: Any = None) -> Any:
     """`ellipses` for each pair of columns, with `density` on the diagonal. Here `ax` is a square array of axes."""
     model, x, names = _checked(model, X)
-    chosen = [_position(column, names) for column in (range(len(names)) if columns is None else columns)]
-    if not 2 <= len(set(chosen)) == len(chosen) <= MOST_PAIRED:
+    chosen = as_positions(range(len(names)) if columns is None else columns, names).tolist()
+    if not 2 <= len(chosen) <= MOST_PAIRED:
         raise ValueError(f"pairs draws 2 to {MOST_PAIRED} different columns: choose them with `columns`.")
     grid, labels = np.asarray(_axes(ax, len(chosen))), model.predict(X) if len(x) <= MOST_POINTS else None
     if grid.shape != (len(chosen), len(chosen)):

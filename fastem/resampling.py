@@ -79,8 +79,8 @@ def bootstrap(
             counts = _resampled_counts(rows, min(size, n_resamples - start), rng)
             fits = model._solve(Rows.weighted(rows.x, counts, rows.summary, n_jobs=rows.n_jobs), rng, continuing=True)
             emptied = (fits.attributes["weights_"][:, model.weights_ > 0] == 0).any(axis=1)
-            for position in np.flatnonzero(~(fits.failed | emptied | fits.spikes.any(axis=1))):
-                vars(refit).update(fits.of(position))
+            for position in np.flatnonzero(~(fits.failed | emptied | fits.spikes.any(axis=1))).tolist():
+                refit.__dict__.update(fits.of(position))
                 order = linear_sum_assignment(reference @ refit._evaluate(probes, sweep.PROBABILITIES), maximize=True)[
                     1
                 ]

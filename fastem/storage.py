@@ -94,7 +94,7 @@ def _decode(value: Any, arrays: Any, family: ExponentialFamily | None) -> Any:
             return family
         case {"estimator": name, "settings": settings, "fitted": fitted}:
             model = _ESTIMATORS[name](**each(settings))
-            vars(model).update(each(fitted))
+            model.__dict__.update(each(fitted))
             return model
     return value
 

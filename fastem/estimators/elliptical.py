@@ -2,13 +2,14 @@
 
 import copy
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ..families import floor
-from ..families.family import Array, diagonals
+from ..families.family import FIRST_SET, Array, diagonals
 from ..families.floor import Columns, measure_columns
 from ..families.normals import FLOAT32, FLOAT64, Normals, factorise
 from ..families.structure import CODES, NAMES, ONE_COLUMN_CODES, Structure
@@ -16,10 +17,9 @@ from ..kernels.kernel import Components
 from ..kernels.launch import Job
 from ..sources.source import Rows, Source, Summary
 from ..sources.validation import Rules
-from .fitting import Fitting
+from .fitting import Fitting, require_room
 from .parameters import NOT_NEGATIVE, Allowed, as_definite, as_distribution, as_parameter, inverted, one_of
 
-FIRST_SET = np.zeros(1, np.int64)
 _NOT_IN_SKLEARN = "auto", "race", *CODES, *ONE_COLUMN_CODES
 _last_job: tuple[Any, Job] | None = None
 _upper = functools.lru_cache(16)(functools.partial(np.triu_indices, k=1))
@@ -55,13 +55,15 @@ class Elliptical(Fitting):
     def _settings(self, source: Source, continuing: bool) -> tuple[Structure, Columns, float | None]:
         """The arguments of a Gaussian family."""
         k, d = int(self.n_components), source.summary.n_features
-        if continuing:
+        structure = Structure.named(self.covariance_type, k, d)
+        require_room(k, d, k * d * d if source.summary.has_gaps else math.prod(structure.shape))
+        if continuing and "reg_covar_" in vars(self):
             parts = self._parameters()[1][0, 0], np.sqrt(self.reg_covar_ / floor.SHARE + (self.reg_covar_ == 0))
             columns = Columns(*(np.tile(part, (len(source.summary.totals), 1)) for part in parts))
         else:
             columns = measure_columns(source, k)
         reg_covar = None if isinstance(self.reg_covar, str) else self.reg_covar
-        return Structure.named(self.covariance_type, k, d), columns, reg_covar
+        return structure, columns, reg_covar
 
     def _initial_values(self: Any, structure: Structure) -> dict[str, Array]:
         given = {}
@@ -80,7 +82,7 @@ class Elliptical(Fitting):
             return factors
         factors = factors.swapaxes(2, 3)
         if factors[..., *_upper(factors.shape[3])].any():  # set by hand, from some other root of the precision
-            factors = np.linalg.qr(factors[..., ::-1], mode="r")[..., ::-1, ::-1]
+            factors = np.linalg.qr(factors[..., ::-1]).R[..., ::-1, ::-1]
             factors = factors * np.sign(diagonals(factors))[..., None]
         return factors
 
@@ -146,7 +148,7 @@ class Elliptical(Fitting):
             value = ours[name]
             if not isinstance(value, np.random.Generator) and not (isinstance(value, str) and value in _NOT_IN_SKLEARN):
                 setattr(plain, name, value)
-        vars(plain).update({name: value for name, value in ours.items() if name.endswith("_")})
+        plain.__dict__.update({name: value for name, value in ours.items() if name.endswith("_")})
         if isinstance(self.reg_covar, str) and hasattr(self, "reg_covar_"):
             plain.reg_covar = float(self.reg_covar_.min())
         return plain

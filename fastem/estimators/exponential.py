@@ -8,14 +8,12 @@ import numpy as np
 
 from ..families.distributions import Bernoulli, ExponentialFamily, Multinomial, Poisson
 from ..families.exponential import Exponential
-from ..families.family import Array, Family
+from ..families.family import FIRST_SET, Array, Family
 from ..kernels import sweep
 from ..sources.source import Rows, Source
 from ..sources.validation import Rules
 from .likelihood import MaximumLikelihood
 from .parameters import Allowed, as_distribution, as_parameter
-
-FIRST_SET = np.zeros(1, np.int64)
 
 
 def _statistics(distribution: ExponentialFamily, x: Array) -> Array:
@@ -109,7 +107,7 @@ class ExponentialMixture(MaximumLikelihood):
         return k - 1 + k * self.family.n_parameters(m)
 
     def _evaluate(self, rows: Rows, want: int) -> Array:
-        family, swept = Exponential(self.family, *np.shape(self.means_), np.zeros(1)), self._swept(rows)
+        family, swept = Exponential(self.family, len(self.means_), len(self.means_[0]), np.zeros(1)), self._swept(rows)
         results = swept.evaluate(family.job(self._point(family), FIRST_SET, swept.summary), want)[0]
         if want in (sweep.SCORES, sweep.LOG_JOINT):
             results.T[:] += _log_bases(self.family, rows)[0]

@@ -22,7 +22,7 @@ from .parameters import FLAG, JOBS, NOT_NEGATIVE, Allowed, check_settings, one_o
 from .progress import iteration_reporter
 from .summary import Summary, summarise
 
-MOST_PARAMETERS = 2**26
+MOST_COMPONENTS, MOST_PARAMETERS = 2**16, 2**26
 COLLAPSED = (
     "A component collapsed, or the columns are collinear, so a covariance is singular. "
     "Raise reg_covar, or leave it at 'auto', or use fewer components."
@@ -65,11 +65,13 @@ def ready_to_fit(source: Source, n_components: int) -> Source:
     return grouped_by_pattern(source)[0] if isinstance(source, Rows) and len(source.x) == 1 else source
 
 
-def require_room(family: Family, mixtures: int) -> None:
-    if family.size * mixtures > MOST_PARAMETERS:
+def require_room(k: int, d: int, numbers: int) -> None:
+    if k > MOST_COMPONENTS:
+        raise ValueError(f"n_components is {k}, and the limit is {MOST_COMPONENTS}.")
+    if numbers > MOST_PARAMETERS:
         raise ValueError(
-            f"{mixtures} mixtures of {family.k} components on {family.d} columns need {family.size * mixtures:,} numbers, "
-            f"and the limit is {MOST_PARAMETERS:,}. Use fewer components, columns or starts, or covariance_type='diag'."
+            f"{k} components on {d} columns need {numbers:,} numbers here, and the limit is {MOST_PARAMETERS:,}. "
+            "Use fewer components, columns or starts, or covariance_type='diag'."
         )
 
 
@@ -166,7 +168,7 @@ class Fitting(Inference):
         return self._rules()._replace(largest=LARGEST)
 
     def _is_warm(self) -> bool:
-        return self.warm_start and "converged_" in vars(self)
+        return self.warm_start and "means_" in vars(self)
 
     @contextlib.contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -179,11 +181,13 @@ class Fitting(Inference):
             self.__dict__ = before
             raise
 
-    def _fit_source(self, source: Source) -> None:
-        fits = self._solve(ready_to_fit(source, self.n_components), generator(self.random_state), self.verbose)
+    def _fit_source(self, source: Source, continuing: bool = False) -> None:
+        fits = self._solve(
+            ready_to_fit(source, self.n_components), generator(self.random_state), self.verbose, continuing
+        )
         if fits.failed[0]:
             raise ValueError(self._failure)
-        vars(self).update(fits.of(0))
+        self.__dict__.update(fits.of(0))
         for doubt in self._doubts(fits.spikes[0]):
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
 
@@ -195,7 +199,7 @@ class Fitting(Inference):
                 f"Components {np.flatnonzero(spikes).tolist()} collapsed onto a few rows or a tied value, inside "
                 "another's mass, which inflates the likelihood. Use fewer components, or a larger reg_covar."
             )
-        if not self.weights_.all():
+        if hasattr(self, "bic") and not self.weights_.all():  # a variational fit empties components by design
             yield (
                 f"Components {np.flatnonzero(self.weights_ == 0).tolist()} are empty. X may have fewer distinct "
                 "rows than components, or their start was far from every row."
@@ -212,7 +216,7 @@ class Fitting(Inference):
         """Fit every data set of the source. The estimator is only read. If `continuing`, start from its fit."""
         family, source = self._family(source, continuing)
         sets, unit, previous = np.arange(len(source.summary.totals)), self._objective_unit(source), -np.inf
-        require_room(family, self.n_init)
+        require_room(family.k, family.d, family.size * self.n_init)
         # Small matrices never wake BLAS's threads, and setting the limit takes time.
         with serial_blas() if family.size * source.summary.n_rows > 2**18 else contextlib.nullcontext():
             if continuing or self._is_warm():

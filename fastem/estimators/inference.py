@@ -41,7 +41,7 @@ class Inference(DensityMixin, BaseEstimator):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments as they are, as scikit-learn asks."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _width(self) -> int:
         return np.shape(self.means_)[1]
@@ -51,6 +51,7 @@ class Inference(DensityMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} has no parameters yet: call fit first.")
 
     def _check_columns(self, X: Any, width: int, reset: bool) -> None:
+        X = np.empty((0, width)) if X is None else X
         if type(X) is not np.ndarray or hasattr(
             self, "feature_names_in_"
         ):  # plain arrays have no names, and skip the cost
@@ -75,7 +76,7 @@ class Inference(DensityMixin, BaseEstimator):
             if not source.summary.counted[0]:
                 raise ValueError("sample_weight is zero for every row.")
             return source
-        self._check_columns(np.empty((0, 0)), source.summary.n_features, reset)
+        self._check_columns(None, source.summary.n_features, reset)
         return source
 
     def _rows(self, X: Any, sample_weight: Any, rules: Rules, purpose: str, reset: bool = False) -> Rows:
@@ -96,10 +97,10 @@ class Inference(DensityMixin, BaseEstimator):
         return results[0] if len(results) == 1 else np.concatenate(results)
 
     def _lazily(self, X: Any, want: int) -> Any:
-        self._check_columns(np.empty((0, 0)), X.shape[1], reset=False)
+        self._check_columns(None, X.shape[1], reset=False)
         model = self.__class__.__new__(self.__class__)  # a snapshot, for tasks that run later on one core each
-        vars(model).update(vars(self), n_jobs=1)
-        vars(model).pop("feature_names_in_", None)
+        model.__dict__.update(vars(self), n_jobs=1)
+        model.__dict__.pop("feature_names_in_", None)
         empty = model._for_rows(np.zeros((1, X.shape[1]), X.dtype), want)[:0] if want != sweep.SCORES else np.empty(0)
         shape = {"chunks": (X.chunks[0], empty.shape[1:])} if empty.ndim == 2 else {"drop_axis": 1}
         return X.map_blocks(_block_results, model, want, empty, meta=empty, **shape)

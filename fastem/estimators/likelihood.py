@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import entr, logsumexp
 
-from ..families.family import Array
+from ..families.family import FIRST_SET, Array
 from ..kernels import sweep
 from ..sources.source import Rows
 from .fitting import Fitting
@@ -82,11 +82,15 @@ class MaximumLikelihood(Fitting):
         The step moves the statistics (this batch's weight / all the weight seen) ** 0.6 of the way to this
         batch's. Batches should be random samples of the stream.
         """
-        if "n_samples_seen_" not in vars(self):
+        if "means_" not in vars(self):
             return self.fit(X, y, sample_weight)
         with self._all_or_nothing():
-            family, source = self._family(self._source(X, sample_weight, self._fitting_rules(), reset=False), True)
-            point, sets, weight = self._point(family), np.zeros(1, np.int64), float(source.summary.totals[0])
+            source = self._source(X, sample_weight, self._fitting_rules(), reset=False)
+            if "n_samples_seen_" not in vars(self):  # parameters that were set by hand serve as the start
+                self._fit_source(source, continuing=True)
+                return self
+            family, source = self._family(source, continuing=True)
+            point, sets, weight = self._point(family), FIRST_SET, float(source.summary.totals[0])
             objective, statistics = family.e_step(source, point, sets)
             self.n_samples_seen_ += weight
             if statistics is not None:
@@ -94,7 +98,7 @@ class MaximumLikelihood(Fitting):
                 point = family.m_step(family.blend(point, statistics, step, sets), point, sets)
             if not (np.isfinite(objective) & family.valid(point))[0]:
                 raise ValueError(self._failure)
-            vars(self).update(
+            self.__dict__.update(
                 {name: values[0].copy() for name, values in self._attributes(family, point, sets, source).items()}
             )
             self.lower_bound_, self.n_iter_, self.converged_ = float(objective[0]), 1, False

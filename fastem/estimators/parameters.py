@@ -82,3 +82,18 @@ def as_definite(values: Any, name: str, structure: Structure) -> Array:
 def inverted(covariances: Array) -> Array:
     factors = factorise(covariances)[0]
     return factors * factors if factors.ndim == 3 else factors.swapaxes(2, 3) @ factors
+
+
+def as_positions(columns: Any, names: list[Any]) -> Array:
+    """Distinct column positions, from one or more positions or names."""
+    d, positions = len(names), []
+    for column in [columns] if isinstance(columns, str) or not np.iterable(columns) else columns:
+        if isinstance(column, str) and column in names:
+            positions.append(names.index(column))
+        elif isinstance(column, int | np.integer) and not isinstance(column, bool) and -d <= column < d:
+            positions.append(int(column) % d)
+        else:
+            raise ValueError(f"{column!r} is neither the position nor the name of one of the {d} columns.")
+    if not positions or len(set(positions)) < len(positions):
+        raise ValueError("columns must name at least one column, and none twice.")
+    return np.array(positions)

@@ -2,15 +2,18 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 from ..families.family import Array
 
 
-def bar(total: int | None, title: str, unit: str, verbose: int, **options: Any) -> Any:
+def bar(total: int | None, title: str, unit: str, verbose: int) -> Any:
+    if not verbose:  # even a disabled bar would start a thread
+        return contextlib.nullcontext(SimpleNamespace(update=lambda count=1: None))
     from tqdm.auto import tqdm
 
-    return tqdm(total=total, desc=title, unit=unit, disable=not verbose, **options)
+    return tqdm(total=total, desc=title, unit=unit)
 
 
 @contextlib.contextmanager

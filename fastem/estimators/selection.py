@@ -1,7 +1,7 @@
 """`GaussianMixtureIC`."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -71,9 +71,9 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
 
     def __init__(
         self,
-        n_components: int | Iterable[int] = (1, 2, 3, 4, 5, 6, 7, 8, 9),
+        n_components: int | Sequence[int] = (1, 2, 3, 4, 5, 6, 7, 8, 9),
         *,
-        covariance_types: str | Iterable[str] | None = None,
+        covariance_types: str | Sequence[str] | None = None,
         criterion: str = "bic",
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -91,8 +91,8 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         with np.errstate(all="ignore"), serial_blas():
             source = ready_to_fit(model._source(X, sample_weight, model._fitting_rules(), reset=True), sizes[0])
             results, best = self._search(model, source, sizes)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update({name: value for name, value in vars(model).items() if name.endswith("_in_")})
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update({name: value for name, value in vars(model).items() if name.endswith("_in_")})
         self.results_, self.best_index_, self.best_estimator_ = results, best, model
         return self
 
@@ -106,7 +106,7 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         columns = measure_columns(source, int(possible[-1]))
         families = [Cautious(Structure.named(name, int(possible[-1]), d), columns, None) for name in names]
         largest = max(families, key=lambda family: family.size)
-        require_room(largest, len(possible))
+        require_room(largest.k, largest.d, len(possible) * largest.size)
         grid, found = Grid(largest, source, possible, generator(self.random_state)), []
         with bar(len(names), type(self).__name__, "structure", self.verbose) as shown:
             for family in families:
@@ -123,7 +123,7 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
                 int(i) for i in values.argsort()[:CONTENDERS] if values[i] < np.nanmin(values) + CLOSE + 1e-3 * total
             ]
             if not (waiting := [cell for cell in leaders if cell not in finished]):
-                vars(model).update(finished[leaders[0]])
+                model.__dict__.update(finished[leaders[0]])
                 return results, leaders[0]
             i, j = divmod(waiting[0], len(sizes))
             cell = self._finish(model, families[i], found[i].points[j], j, grid)
@@ -137,11 +137,11 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         family = Cautious(padded.structure._replace(k=k), padded.columns, None)
         point = grid.retry(family, family.pack(*(values[:, :k] for values in padded.unpack(point[None]))), index)
         start = model._public(family.structure, *family.unpack(point))
-        vars(model).update({name: values[0] for name, values in start.items()}, reg_covar_=family.ridge[0, 0])
+        model.__dict__.update({name: values[0] for name, values in start.items()}, reg_covar_=family.ridge[0, 0])
         fits = model.set_params(n_components=k, covariance_type=family.structure.name)._solve(
             source, generator(0), continuing=True
         )
-        vars(model).update(fits.of(0))
+        model.__dict__.update(fits.of(0))
         objective = np.where(fits.failed, np.nan, model.lower_bound_)
         return grid.assess(
             family, judged(family, model._point(family), objective, grid.sets[:1], source.summary), np.array([k])

@@ -70,7 +70,9 @@ class StudentTMixture(Elliptical, MaximumLikelihood):
 
     def _family(self, source: Source, continuing: bool = False) -> tuple[Family, Source]:
         family = Student(*self._settings(source, continuing), self._fixed_dof())
-        family.given |= self._initial_values(family.structure)
+        family.given = self._initial_values(family.structure)
+        if len(family.given) == 3:  # the start is then complete
+            family.given["dof"] = family.first_dof
         return family, source
 
     def _point(self, family: Any) -> Array:

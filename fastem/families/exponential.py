@@ -1,5 +1,7 @@
 """Mixtures of any exponential family, on the linear kernel. The source holds the sufficient statistics."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -93,7 +95,7 @@ class Exponential(Family):
         return super().valid(points) & finite.all(axis=1)
 
     def embed(self, rows: Rows) -> Array:
-        x = self.distribution.embed(
+        x: Any = self.distribution.embed(
             rows.x if rows.summary.sparse else rows.x.reshape(-1, self.d).astype(float, order="C")
         )
         if self.d > 4 * EMBEDDED:

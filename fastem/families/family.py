@@ -10,6 +10,7 @@ from ..kernels.launch import Job
 from ..sources.source import Rows, Source, Summary
 
 Array = np.ndarray
+FIRST_SET = np.zeros(1, np.int64)  # the `sets` of one mixture on one data set
 EMPTY = 1e-15  # a component with less than this share of the weight has none
 
 

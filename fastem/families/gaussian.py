@@ -59,12 +59,10 @@ class Gaussian(Family):
         return self.normals(points, sets).expect(source, sets, self.ridge.take(sets, 0))
 
     def m_step(self, statistics: Moments, points: Array, sets: Array) -> Array:
-        return self.pack(*self.maximise(statistics, *self.unpack(points)[:3], sets))
+        return self.pack(*self.maximise(statistics, self.unpack(points), sets))
 
-    def maximise(
-        self, moments: Moments, old_weights: Array, old_means: Array, old_covariances: Array, sets: Array
-    ) -> tuple[Array, Array, Array]:
-        counts, means, spreads, _ = moments
+    def maximise(self, moments: Moments, old: list[Array], sets: Array) -> tuple[Array, Array, Array]:
+        (counts, means, spreads, _), (old_weights, old_means, old_covariances) = moments, old
         if "means" in self.fixed:
             spreads, means = spreads + self.alike(squares(means - old_means, spreads), counts), old_means
         covariances = self.regularised(spreads, sets)
@@ -111,7 +109,7 @@ class Gaussian(Family):
             covariances = self.regularised(pooled(moments.spreads, moments.counts), sets).repeat(self.k, axis=1)
         if "means" in self.fixed:
             means[:] = self.given["means"]
-        return self.pack(*self.maximise(moments, weights, means, covariances, sets))
+        return self.pack(*self.maximise(moments, [weights, means, covariances], sets))
 
     def constrain(self, proposals: Array, plain: Array, sets: Array) -> Array:
         if "weights" not in self.fixed:
@@ -122,7 +120,7 @@ class Gaussian(Family):
         return proposals
 
     def scales(self, points: Array) -> Array:
-        """The square root of the Fisher information's diagonal, if the labels were known and the columns independent."""
+        """The root of the Fisher information's diagonal, were the labels known and the columns independent."""
         weights, _, covariances, *_ = self.unpack(points)
         inverse, root = diagonals(covariances) ** -0.5, np.sqrt(weights)
         second = squares(inverse, covariances) * 0.7

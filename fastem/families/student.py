@@ -59,7 +59,7 @@ class Student(Gaussian):
     def __init__(self, structure: Structure, columns: Columns, reg_covar: float | None, dof: Array | None) -> None:
         super().__init__(structure, columns, reg_covar, dof=(structure.k,))
         self.dof = dof
-        self.given["dof"] = np.full(self.k, FIRST_DOF if dof is None else dof)
+        self.first_dof = np.full(self.k, FIRST_DOF if dof is None else dof)
 
     def normals(self, points: Array, sets: Array) -> Normals:
         weights, means, covariances, dof = self.unpack(points)
@@ -83,10 +83,10 @@ class Student(Gaussian):
             dof = 1 / gaps + 1 / 3
             for _ in range(4):  # Newton's method, in 1 / dof
                 dof = dof / (1 + (_dof_gap(dof) - gaps) / (1 - dof / 2 * zeta(2, dof / 2)))
-        return self.pack(*self.maximise(statistics, *old, sets=sets), dof)
+        return self.pack(*self.maximise(statistics, old, sets), dof)
 
     def from_labels(self, rows: Rows, labels: Array, sets: Array) -> Array:
-        return self.pack(super().from_labels(rows, labels, sets), np.tile(self.given["dof"], (len(sets), 1)))
+        return self.pack(super().from_labels(rows, labels, sets), np.tile(self.first_dof, (len(sets), 1)))
 
     def constrain(self, proposals: Array, plain: Array, sets: Array) -> Array:
         if self.dof is None:

@@ -15,10 +15,8 @@ Function = Callable[..., Any]
 COMPILING: bool = not config.DISABLE_JIT
 
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
-if not COMPILING:
-    REGISTER_BITS = 2048  # NumPy slices stand in for registers, and long ones cost less
-else:
-    REGISTER_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx" in _FEATURES else 128
+_NATIVE_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx" in _FEATURES else 128
+REGISTER_BITS = _NATIVE_BITS if COMPILING else 2048  # NumPy slices stand in for registers, and long ones cost less
 REGISTER_COUNT = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 
 # Kernels never allocate, so they can do without reference counts.

@@ -34,12 +34,12 @@ class Tile(NamedTuple):
     size: int  # the rows held, padded to whole vectors
     data: Any  # the whole input, for kernels whose rows are too sparse for `x`
     start: int
-    count: int
+    filled: int
 
 
 @pasted
 def read_dense(tile: Tile, index: int) -> None:
-    fill(tile.x, tile.data[index], tile.start, tile.count, tile.size)
+    fill(tile.x, tile.data[index], tile.start, tile.filled, tile.size)
 
 
 @pasted

@@ -41,7 +41,7 @@ def sparse_log_joint(p: Components, tile: Tile) -> None:
     for t in range(tile.size):
         for k in range(len(tile.joint)):
             row[k] = p.terms[CONSTANT, k]
-        if t < tile.count:
+        if t < tile.filled:
             for entry in range(pointers[tile.start + t], pointers[tile.start + t + 1]):
                 natural, value = p.factors[0, columns[entry]], values[entry]
                 for k in range(len(tile.joint)):
@@ -53,7 +53,7 @@ def sparse_log_joint(p: Components, tile: Tile) -> None:
 @inner
 def sparse_accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
     (pointers, columns, values), row = tile.data, tile.numbers
-    for t in range(tile.count):
+    for t in range(tile.filled):
         for k in range(last):
             row[k] = tile.joint[k, t]
         for entry in range(pointers[tile.start + t], pointers[tile.start + t + 1]):

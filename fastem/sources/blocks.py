@@ -54,8 +54,8 @@ class BlockSource(Source):
             sum(n_rows),
             widths[0],
             np.result_type(*set(dtypes)),
-            sum(totals),
-            sum(counted),
+            np.sum(totals, axis=0),
+            np.sum(counted, axis=0),
             max(magnitudes),
             any(gaps),
             sparse[0],
@@ -105,7 +105,7 @@ class Blocks(BlockSource):
 
     def _check_columns(self, block: Any, index: int, first: bool) -> None:
         if first:
-            self.first = block[:1] if _names(block) else np.empty((0, 0))
+            self.first = block[:1] if _names(block) else None
         elif _names(block) and _names(self.first) and _names(block) != _names(self.first):
             raise ValueError(f"Block {index}: its columns are {_names(block)}, but the first has {_names(self.first)}.")
 
@@ -118,7 +118,12 @@ def is_on_disk(X: Any) -> bool:
     """Whether X is a sliceable array that should not be converted whole. The sweep reads mapped floats in place."""
     if isinstance(X, np.ndarray):
         return isinstance(X, np.memmap) and X.ndim == 2 and X.dtype not in (np.float64, np.float32)
-    return hasattr(X, "chunks") and hasattr(X, "__getitem__") and len(getattr(X, "shape", ())) == 2
+    return (
+        not hasattr(X, "columns")
+        and hasattr(X, "chunks")
+        and hasattr(X, "__getitem__")
+        and len(getattr(X, "shape", ())) == 2
+    )
 
 
 class Slices:

@@ -75,8 +75,8 @@ def _lowest(score: Callable[[Rows], Array], size: int, rows: Rows) -> tuple[Arra
         new = score(piece)
         if rows.known is not None:
             new[rows.known[0, span] >= 0] = -np.inf  # known rows may be rare, and tell the most
-        candidates = new <= (scores.max() if len(scores) == size else np.inf)
-        candidates = np.flatnonzero(candidates if piece.weights is None else candidates & (piece.weights[0] > 0))
+        low = new <= (scores.max() if len(scores) == size else np.inf)
+        candidates = np.flatnonzero(low if piece.weights is None else low & (piece.weights[0] > 0))
         scores, picks = np.r_[scores, new[candidates]], np.r_[picks, span.start + candidates]
         if len(scores) > size:
             kept = np.argpartition(scores, size)[:size]

@@ -26,6 +26,10 @@ class Rules(NamedTuple):
 
 def as_matrix(X: Any, rules: Rules, allow_empty: bool = False) -> Any:
     """A 2-D array of native floats, which is X itself if it can be, or a CSR matrix."""
+    if type(X) is not np.ndarray and hasattr(X, "__dask_graph__"):
+        raise ValueError(
+            "This Dask collection would be gathered. Only fit and prediction take Dask data, as a 2-D array."
+        )
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(X.mask, np.nan, X.data)
     if isinstance(X, np.ndarray):

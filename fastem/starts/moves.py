@@ -3,29 +3,36 @@
 import numpy as np
 
 from ..families.family import Array
+from ..kernels import sweep
+from ..kernels.launch import Job
+from ..sources.source import Rows
+
+
+def _two_best(job: Job, rows: Rows) -> list[Array]:
+    """Each row's best component and its log joint, then the same for its second best: (problems, rows) each."""
+    parts = []
+    for _, piece in rows.pieces(job.components.terms[:, 0].size):
+        log_joint, found = piece.evaluate(job, sweep.LOG_JOINT), []
+        for _ in range(2):
+            index = log_joint.argmax(axis=2, keepdims=True)
+            found += [index[..., 0], np.take_along_axis(log_joint, index, axis=2)[..., 0]]
+            np.put_along_axis(log_joint, index, -np.inf, axis=2)
+        parts.append(found)
+    return [np.concatenate(values, axis=1) for values in zip(*parts, strict=True)]
 
 
 def relocations(
-    log_joint: Array,
-    x: Array,
-    weights: Array,
-    sizes: Array,
-    spikes: Array,
-    count: int,
-    least: int,
-    rng: np.random.Generator,
+    job: Job, rows: Rows, x: Array, sizes: Array, spikes: Array, count: int, rng: np.random.Generator
 ) -> Array:
-    """`count` labellings (problems, count, rows) near each problem's fit, given its log_joint (problems, rows, k).
+    """`count` labellings (problems, count, rows) near each mixture of the job. `x` holds the embedded rows.
 
     The first gives the least useful component to the worst explained row, which finds small, distant clusters.
-    The others split a cluster in two, or cut a patch of at least `least` rows out of it.
+    The others split a cluster in two, or cut a patch out of it.
     """
-    problems, n, k = log_joint.shape
-    problem, turn = np.arange(problems)[:, None], np.arange(count)
-    best = log_joint.argmax(axis=2)
-    top, log_joint[problem, np.arange(n), best] = log_joint[problem, np.arange(n), best], -np.inf
-    second = log_joint.argmax(axis=2)
-    margins = np.minimum(top - log_joint[problem, np.arange(n), second], 1e30) * weights
+    (problems, n, d), k, weights = x.shape, spikes.shape[1], rows.row_weights()[job.sets]
+    problem, turn, least = np.arange(problems)[:, None], np.arange(count), 2 * d + 2
+    best, top, second, runner_up = _two_best(job, rows)
+    margins = np.minimum(top - runner_up, 1e30) * weights
 
     # What each component's rows would lose without it.
     usefulness = np.bincount((best + k * problem).ravel(), margins.ravel(), problems * k).reshape(problems, k)

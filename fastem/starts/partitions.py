@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from sklearn.utils.extmath import randomized_svd
 
 from ..families.family import Array
 from ..kernels.kmeans import kmeans
 from ..sources.source import Rows
 
 RACE_LLOYD_STEPS, MOST_LLOYD_STEPS = 8, 100
+MOST_VALUES, PRINCIPAL = 2**22, 64
 
 
 def greedy_trials(k: int) -> int:
@@ -22,13 +24,18 @@ def views_of(x: Array, weights: Array, local_scales: Array | None) -> Array:
     centred = x - shares @ x
     spread = np.sqrt(shares @ (centred * centred))
     spread = np.where(spread > 0, spread, 1)
-    standard = centred / spread
+    standard, local = centred / spread, spread if local_scales is None else local_scales[:, None]
+    if x[0].size > MOST_VALUES and x.shape[2] > PRINCIPAL:  # keep only the widest directions of each view
+        directions = [
+            randomized_svd(centred[0] / unit, PRINCIPAL, n_iter=2, random_state=0) for unit in (spread[0], 1, local[0])
+        ]
+        scaled, raw, locally = (left * lengths for left, lengths, _ in directions)
+        return np.stack([scaled, raw, directions[0][0], locally])[None]
     whitened = standard
     if x.shape[2] <= min(x.shape[1] // 2, 1024):  # else whitening makes all rows alike, at great cost
         variances, axes = np.linalg.eigh((standard.swapaxes(1, 2) * shares) @ standard)
         whitened = standard @ (axes / np.sqrt(np.maximum(variances, 1e-6))[:, None])
-    local = standard if local_scales is None else x / local_scales[:, None]
-    return np.stack([x / spread, x, whitened, local], axis=1)
+    return np.stack([x / spread, x, whitened, x / local], axis=1)
 
 
 def cluster(

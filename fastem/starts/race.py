@@ -6,7 +6,6 @@ import numpy as np
 
 from ..em import Stopping, climb
 from ..families.family import Array, Family, Problem
-from ..kernels import sweep
 from ..sources.source import Rows, Source, Summary
 from .moves import relocations
 from .partitions import agreeing_with, unlike_partitions, views_of
@@ -17,6 +16,7 @@ TRIAL = Stopping(tol=2e-6, max_iter=100)
 FEWEST_STARTS, MOST_STARTS, FINALISTS, MOST_ROUNDS = 5, 24, 3, 3
 # The heats may cost this many passes over all the data, plus a few milliseconds' worth of multiply-adds.
 BUDGET_PASSES, BUDGET_WORK = 8, 5e7
+BUDGET_VALUES = 2**21  # of all the starts together
 
 
 class Field(NamedTuple):
@@ -68,11 +68,10 @@ def race(
 ) -> Array:
     """A start for each problem: a data set, and a number of components."""
     rows, summary = samples.first(), source.summary
-    weights = rows.row_weights()
-    views = views_of(family.embed(rows), weights, family.local_scales())
+    views = views_of(family.embed(rows), rows.row_weights(), family.local_scales())
     heat_cost = HEAT.max_iter * rows.summary.n_rows
     affordable = int((BUDGET_PASSES * summary.counted.max() + BUDGET_WORK / family.work(summary)) / heat_cost)
-    count = int(np.clip(affordable // 2, FEWEST_STARTS, MOST_STARTS))
+    count = int(np.clip(min(affordable // 2, BUDGET_VALUES // family.size), FEWEST_STARTS, MOST_STARTS))
     rounds = int(np.clip((affordable - count) // count, 1, MOST_ROUNDS))
 
     def heat(points: Array) -> Field:
@@ -81,11 +80,8 @@ def race(
     first = heat(starts_from(family, rows, unlike_partitions(views, rows, sets, sizes, count, rng), sets))
     field = first.best(FINALISTS)
     for _ in range(rounds):
-        log_joint = rows.evaluate(family.job(field.points[:, 0], sets, rows.summary), sweep.LOG_JOINT)
-        moves = int(np.clip(affordable - count, 2, count))
-        labels = relocations(
-            log_joint, views[sets, 0], weights[sets], sizes, field.spikes[:, 0], moves, 2 * views.shape[3] + 2, rng
-        )
+        job, moves = family.job(field.points[:, 0], sets, rows.summary), int(np.clip(affordable - count, 2, count))
+        labels = relocations(job, rows, views[sets, 0], sizes, field.spikes[:, 0], moves, rng)
         movers = starts_from(family, rows, labels, sets).reshape(len(sets), moves, -1)
         leader = field.objective[:, 0]
         field = heat(np.concatenate([field.points[:, :FINALISTS], movers], axis=1)).best(FINALISTS + moves)

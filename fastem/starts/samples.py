@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..families.family import Array, Family
+from ..families.family import FIRST_SET, Array, Family
 from ..kernels import sweep
 from ..kernels.launch import Job
 from ..sources.sampling import draw, lowest_scoring, with_stratum
@@ -13,7 +13,6 @@ from ..sources.source import Rows, Source
 from .partitions import RACE_LLOYD_STEPS, cluster, greedy_trials
 
 FIRST_ROWS, GROWTH, MOST_VALUES = 2048, 4, 2**20
-FIRST_SET = np.zeros(1, np.int64)
 
 
 def first_size(family: Family) -> int:

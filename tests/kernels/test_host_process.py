@@ -74,7 +74,8 @@ def test_pool_workers_do_not_oversubscribe():
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         assert pool.apply(thread_count, (None,)) == 1
         assert pool.apply(GaussianMixture(3, random_state=0).fit, (X,)).lower_bound_ == want
-    count, model = joblib.Parallel(2)([joblib.delayed(thread_count)(None), joblib.delayed(GaussianMixture(3, random_state=0).fit)(X)])
+    calls = joblib.delayed(thread_count)(None), joblib.delayed(GaussianMixture(3, random_state=0).fit)(X)
+    count, model = joblib.Parallel(2)(calls)
     assert count == max(1, joblib.cpu_count() // 2) and model.lower_bound_ == want
     """
     run_python(code, NUMBA_NUM_THREADS=None)

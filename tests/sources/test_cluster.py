@@ -70,3 +70,15 @@ def test_a_worker_may_end_in_mid_fit(client, monkeypatch):
     monkeypatch.setattr(Gaussian, "m_step", ending_a_worker)
     assert_same_fit(GaussianMixture(**SETTINGS).fit(lazy), want, 1e-10)
     assert victim not in client.nthreads()
+
+
+def test_nothing_gathers_a_dask_array():
+    lazy, model = da.from_array(X, 1000), GaussianMixture(**SETTINGS).fit(X)
+    for call in (
+        model.elbo,
+        model.impute,
+        lambda x: fastem.plot.density(model, x),
+        lambda x: model.fit(x, labels=x[:, 0]),
+    ):
+        with pytest.raises(ValueError, match="Dask"):
+            call(lazy)

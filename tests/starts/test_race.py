@@ -68,3 +68,9 @@ def test_seeding_methods_start_on_rows(method):
     X = blobs()[0]
     means = GaussianMixture(3, init_params=method, max_iter=0, random_state=0).fit(X).means_
     assert (means[:, None] == X).all(axis=2).sum() == 3
+
+
+def test_wide_data_are_clustered_along_their_principal_directions():
+    truth = np.arange(2200) % 3
+    X = np.random.default_rng(0).normal(size=(2200, 2000)) + 0.5 * truth[:, None]
+    assert same_partition(GaussianMixture(3, covariance_type="diag", random_state=0).fit_predict(X), truth)
