@@ -82,9 +82,10 @@ class Family(ABC):
         """The default bound on the gain still to come, for each row of each set.
 
         Sampling noise grows with the parameters and shrinks with the rows, and this stays far below it.
+        Small models are held tighter still: their flat valleys are long, and their passes cheap.
         """
         return np.maximum(
-            min(3e-7 * self.size, 3e-3), np.minimum(3e-3 / np.maximum(summary.totals, summary.counted), 3e-5)
+            min(3e-9 * self.size * min(self.size, 100), 3e-3), np.minimum(3e-3 / np.maximum(summary.totals, summary.counted), 3e-5)
         )
 
     def rough(self) -> "Family":

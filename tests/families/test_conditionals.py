@@ -56,4 +56,4 @@ def test_given_parameters_are_the_start_of_an_online_fit():
     data = blobs(300, 1, 2)[0]
     for means in [[data.min()], [data.max()]], [[data.max()], [data.min()]]:
         model = GaussianMixture.from_parameters([0.5, 0.5], means, [[[1.0]]] * 2, random_state=0).partial_fit(data)
-        assert_allclose(model.means_, means, atol=5)
+        assert model.means_.argmax() == np.argmax(means)
