@@ -12,8 +12,9 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from .estimators.fitting import Fits, Fitting, ready_to_fit
+from .estimators.fitting import Fits, Fitting
 from .estimators.inference import generator
+from .estimators.limits import ready_to_fit
 from .estimators.parameters import check_settings
 from .estimators.progress import bar
 from .families.family import Array

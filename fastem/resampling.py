@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from .estimators.fitting import Fitting, ready_to_fit
+from .estimators.fitting import Fitting
 from .estimators.inference import generator
+from .estimators.limits import ready_to_fit
 from .estimators.parameters import check_settings, whole
 from .estimators.progress import bar
 from .families.family import Array

@@ -17,7 +17,8 @@ from ..kernels.kernel import Components
 from ..kernels.launch import Job
 from ..sources.source import Rows, Source, Summary
 from ..sources.validation import Rules
-from .fitting import Fitting, require_room
+from .fitting import Fitting
+from .limits import require_room
 from .parameters import NOT_NEGATIVE, Allowed, as_definite, as_distribution, as_parameter, inverted, one_of
 
 _NOT_IN_SKLEARN = "auto", "race", *CODES, *ONE_COLUMN_CODES
@@ -50,6 +51,8 @@ class Elliptical(Fitting):
                 f"precisions_cholesky_ has shape {np.shape(self.precisions_cholesky_)}, but "
                 f"covariance_type={self.covariance_type!r} needs {structure.public_shape}."
             )
+        if np.shape(self.weights_) != (structure.k,):
+            raise ValueError(f"weights_ has shape {np.shape(self.weights_)}, but means_ has {structure.k} rows.")
         return structure
 
     def _settings(self, source: Source, continuing: bool) -> tuple[Structure, Columns, float | None]:

@@ -13,16 +13,16 @@ from ..em import Climb, Stopping, climb
 from ..families.family import Array, Family, Problem
 from ..kernels.blas import serial_blas
 from ..sources.blocks import Blocks
-from ..sources.source import Rows, Source
-from ..sources.validation import LARGEST, Rules, as_labels, grouped_by_pattern, require_observed
+from ..sources.source import Source
+from ..sources.validation import LARGEST, Rules, as_labels
 from ..starts.choose import METHODS, choose_start
-from ..starts.race import judged
+from ..starts.ranking import judged
 from .inference import Inference, generator
+from .limits import ready_to_fit, require_room
 from .parameters import FLAG, JOBS, NOT_NEGATIVE, Allowed, check_settings, one_of, whole
 from .progress import iteration_reporter
 from .summary import Summary, summarise
 
-MOST_COMPONENTS, MOST_PARAMETERS = 2**16, 2**26
 COLLAPSED = (
     "A component collapsed, or the columns are collinear, so a covariance is singular. "
     "Raise reg_covar, or leave it at 'auto', or use fewer components."
@@ -47,32 +47,6 @@ def _item(values: Any, index: int) -> Any:
     if isinstance(values, tuple):
         return tuple(_item(part, index) for part in values)
     return values.item(index) if values.ndim == 1 else values[index].copy()
-
-
-def require_rows(n_components: int, counted: float) -> None:
-    if counted < max(2, n_components):
-        raise ValueError(
-            f"Fitting needs at least 2 rows, and one for each component, but n_components={n_components} "
-            f"and n_samples={counted:.0f} (rows of zero weight do not count)."
-        )
-
-
-def ready_to_fit(source: Source, n_components: int) -> Source:
-    require_rows(n_components, source.summary.counted.min())
-    if not source.summary.has_gaps:
-        return source
-    require_observed(source)
-    return grouped_by_pattern(source)[0] if isinstance(source, Rows) and len(source.x) == 1 else source
-
-
-def require_room(k: int, d: int, numbers: int) -> None:
-    if k > MOST_COMPONENTS:
-        raise ValueError(f"n_components is {k}, and the limit is {MOST_COMPONENTS}.")
-    if numbers > MOST_PARAMETERS:
-        raise ValueError(
-            f"{k} components on {d} columns need {numbers:,} numbers here, and the limit is {MOST_PARAMETERS:,}. "
-            "Use fewer components, columns or starts, or covariance_type='diag'."
-        )
 
 
 class Fitting(Inference):
@@ -228,16 +202,9 @@ class Fitting(Inference):
                 tries = 1 if family.k == 1 or family.given.keys() == family.fields.keys() else self.n_init
                 starts = [choose_start(family, source, self.init_params, rng) for _ in range(tries)]
             problem = Problem(family, source, sets.repeat(len(starts)))
-            stopping = self._stopping(problem, unit)
+            points, stopping = np.stack(starts, axis=1).reshape(-1, family.size), self._stopping(problem, unit)
             with iteration_reporter(type(self).__name__, verbose, self.verbose_interval) as report:
-                result = climb(
-                    problem,
-                    np.stack(starts, axis=1).reshape(-1, family.size),
-                    stopping,
-                    self.accelerate,
-                    report,
-                    previous,
-                )
+                result = climb(problem, points, stopping, self.accelerate, report, previous)
             return self._best(problem, result, stopping, sets, unit)
 
     def _best(self, problem: Problem, result: Climb, stopping: Stopping, sets: Array, unit: Array) -> Fits:

@@ -52,9 +52,8 @@ class Inference(DensityMixin, BaseEstimator):
 
     def _check_columns(self, X: Any, width: int, reset: bool) -> None:
         X = np.empty((0, width)) if X is None else X
-        if type(X) is not np.ndarray or hasattr(
-            self, "feature_names_in_"
-        ):  # plain arrays have no names, and skip the cost
+        # Plain arrays have no names, and skip the cost of looking.
+        if type(X) is not np.ndarray or hasattr(self, "feature_names_in_"):
             validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
             self.n_features_in_ = width

@@ -14,10 +14,10 @@ from ..families.structure import CODES, ONE_COLUMN_CODES, Structure
 from ..kernels.blas import serial_blas
 from ..sources.source import Source
 from ..starts.grid import Cautious, Cells, Grid
-from ..starts.race import judged
-from .fitting import ready_to_fit, require_room
+from ..starts.ranking import judged
 from .gaussian import GaussianMixture
 from .inference import generator
+from .limits import ready_to_fit, require_room
 from .parameters import NONE, Allowed, check_settings, one_of, whole
 from .progress import bar
 from .summary import Summary

@@ -42,9 +42,8 @@ def fill_gaps(x: Array, shares: Array, means: Array, precisions: Array, rng: np.
     gaps, row = np.isnan(x), np.arange(len(x))[:, None]
     columns = np.nonzero(gaps)[1].reshape(len(x), -1)
     pulls = (np.where(gaps, 0, x - means[:, None]) @ precisions)[:, row, columns]
-    factors = whitening_factors(
-        precisions[:, columns[..., None], columns[:, None]]
-    )  # their squares are the covariances
+    # The conditional covariances are the squares of these.
+    factors = whitening_factors(precisions[:, columns[..., None], columns[:, None]])
     whitened = -np.einsum("knij,knj->kni", factors, pulls)
     if rng is not None:
         whitened += rng.standard_normal(columns.shape)

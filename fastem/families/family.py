@@ -85,7 +85,8 @@ class Family(ABC):
         Small models are held tighter still: their flat valleys are long, and their passes cheap.
         """
         return np.maximum(
-            min(3e-9 * self.size * min(self.size, 100), 3e-3), np.minimum(3e-3 / np.maximum(summary.totals, summary.counted), 3e-5)
+            min(3e-9 * self.size * min(self.size, 100), 3e-3),
+            np.minimum(3e-3 / np.maximum(summary.totals, summary.counted), 3e-5),
         )
 
     def rough(self) -> "Family":

@@ -22,9 +22,8 @@ def find_spikes(weights: Array, means: Array, covariances: Array, factors: Array
     if factors.shape[1] < weights.shape[1]:
         return spikes
     floored = floored_directions(factors, ridge)
-    surplus = weights * rows[:, None] - 2 * (
-        d + 1 if matrices else 2
-    )  # the rows beyond those it takes to have a variance
+    # The rows beyond those that it takes to have a variance.
+    surplus = weights * rows[:, None] - 2 * (d + 1 if matrices else 2)
     few, on_floor = surplus < 3, floored > floored.min(axis=1, keepdims=True) + 0.8
     thin = np.where(few | on_floor, THIN, THINNER) + d
     suspects = (weights > 0) & ((surplus < 20) | on_floor)

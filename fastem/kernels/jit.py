@@ -6,15 +6,15 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from llvmlite import binding
 from numba import config, njit, types
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 Function = Callable[..., Any]
 COMPILING: bool = not config.DISABLE_JIT
 
-_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 _NATIVE_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx" in _FEATURES else 128
 REGISTER_BITS = _NATIVE_BITS if COMPILING else 2048  # NumPy slices stand in for registers, and long ones cost less
 REGISTER_COUNT = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16

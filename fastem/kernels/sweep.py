@@ -28,13 +28,13 @@ def sweep(
     keep_small()
     want, first_task, n, chunks, chunk_rows = plan[1], plan[2], plan[3], plan[4], plan[5]
     tile_rows, gather_below, d, components = plan[6], plan[7], plan[8], terms.shape[2]
-    buffer, picks = buffers[worker], integers[worker]
+    buffer, strip, picks, pad = buffers[worker], strips[worker], integers[worker], numbers[worker]
     weight, scale, score = buffer[:1], buffer[1:2], buffer[2:3]
     rows, gathered = buffer[3 : 3 + d], buffer[3 + d : 3 + 2 * d]
     spare = buffer[3 + 2 * d + components :]
+    # Statistics can ignore far smaller responsibilities than prediction can, well before they turn denormal.
     double = buffer.itemsize == 8
     floor = (-72.0 if double else -40.0) if want == STATISTICS else (-708.0 if double else -87.0)
-
     hopeless = floor if gather_below and want != LOG_JOINT and not known.shape[1] else -np.inf
 
     while True:
@@ -54,9 +54,7 @@ def sweep(
         for start in range(chunk * chunk_rows, stop, tile_rows):
             count = min(tile_rows, stop - start)
             size = count + -count % width(rows, WIDE)
-            tile = Tile(
-                rows, joint, spare, strips[worker], score, hopeless, picks, numbers[worker], size, x, start, count
-            )
+            tile = Tile(rows, joint, spare, strip, score, hopeless, picks, pad, size, x, start, count)
             read(tile, sets[b])
             log_joint(p, tile)
 
@@ -95,23 +93,10 @@ def sweep(
                     for k in range(live):
                         few = compact(rows, joint, k, size, cutoffs[k], picks, gathered)
                         if few:
-                            part = Tile(
-                                gathered,
-                                joint,
-                                spare,
-                                tile.strip,
-                                score,
-                                hopeless,
-                                picks,
-                                tile.numbers,
-                                few,
-                                x,
-                                start,
-                                count,
-                            )
+                            part = Tile(gathered, joint, spare, strip, score, hopeless, picks, pad, few, x, start, few)
                             accumulate(p, part, k, k + 1, moments)
                 else:
-                    accumulate(p, tile, live - live, live, moments)
+                    accumulate(p, tile, live - live, live, moments)  # a literal 0 would compile a second copy
             else:
                 result = score if want == SCORES else joint
                 for t in range(count):

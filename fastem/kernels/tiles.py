@@ -47,9 +47,13 @@ def exponentiate(joint: Array, size: int, floor: float, mass: Array, top: Array)
     # Separate short loops keep many independent chains in flight, however few the components.
     for k in range(len(joint)):
         for t in range(0, size, width(joint, WIDE)):
-            density = exp(load(joint, k, t, WIDE) - load(top, 0, t, WIDE), floor)
-            store(joint, k, t, density)
-            store(mass, 0, t, load(mass, 0, t, WIDE) + density)
+            relative = load(joint, k, t, WIDE) - load(top, 0, t, WIDE)
+            if lane_bits(relative > floor):
+                density = exp(relative, floor)
+                store(joint, k, t, density)
+                store(mass, 0, t, load(mass, 0, t, WIDE) + density)
+            else:
+                store(joint, k, t, zeros(joint, WIDE))
 
 
 @inner

@@ -26,9 +26,8 @@ def choose_start(family: Family, source: Source, method: str, rng: np.random.Gen
     else:
         labels, seeds = named_partition(method, family.embed(rows), rows, family.k, rng)
     points = starts_from(family, rows, labels, sets)
-    if (
-        "means" in family.given and "weights" not in family.given
-    ):  # a given mean that no row is nearest to still gets a chance
+    if "means" in family.given and "weights" not in family.given:
+        # A given mean that no row is nearest to still gets a chance.
         weights = np.maximum(points[:, : family.k], 1 / rows.summary.counted[:, None])
         points[:, : family.k] = weights / weights.sum(axis=1, keepdims=True)
     if seeds is not None and rows.known is None:

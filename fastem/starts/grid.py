@@ -14,7 +14,8 @@ from ..kernels import sweep
 from ..kernels.launch import Job
 from ..sources.source import Rows, Source, Summary
 from .partitions import unlike_partitions, views_of
-from .race import FEWEST_STARTS, HEAT, Field, run, starts_from
+from .race import FEWEST_STARTS, HEAT, run, starts_from
+from .ranking import Field
 from .samples import Samples
 
 FINISH = Stopping(tol=1e-4, max_iter=200)

@@ -1,7 +1,5 @@
 """The default start: race unlike starts on a sample, try moves from the leader, and let the sample grow."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..em import Stopping, climb
@@ -9,47 +7,16 @@ from ..families.family import Array, Family, Problem
 from ..sources.source import Rows, Source, Summary
 from .moves import relocations
 from .partitions import agreeing_with, unlike_partitions, views_of
+from .ranking import Field, judged
 from .samples import Samples
 
 HEAT, GLANCE = Stopping(tol=1e-4, max_iter=12), Stopping(tol=0, max_iter=1)
 TRIAL = Stopping(tol=2e-6, max_iter=100)
 FEWEST_STARTS, MOST_STARTS, FINALISTS, MOST_ROUNDS = 5, 24, 3, 3
+MOST_REPAIRS = 5  # further rounds of moves, while the leader has a spike
 # The heats may cost this many passes over all the data, plus a few milliseconds' worth of multiply-adds.
 BUDGET_PASSES, BUDGET_WORK = 8, 5e7
 BUDGET_VALUES = 2**21  # of all the starts together
-
-
-class Field(NamedTuple):
-    """The runners (problems, runners, ...) of each problem."""
-
-    points: Array
-    objective: Array
-    spikes: Array  # (problems, runners, k)
-
-    def ranking(self, margin: Array | float) -> Array:
-        """The one ranking of fits: valid ones, then those with the fewest spikes, then the highest objective.
-
-        Within `margin` of the best, the earliest runner leads, so that rounding never decides.
-        """
-        flaws = np.where(np.isfinite(self.objective), self.spikes.sum(axis=2), np.inf)
-        best = np.where(flaws == flaws.min(axis=1, keepdims=True), self.objective, -np.inf).max(axis=1, keepdims=True)
-        return np.lexsort((np.floor((best - self.objective) / margin), flaws))
-
-    def best(self, count: int) -> "Field":
-        """The leaders, where runners that have reached one optimum count once."""
-        order, problem = self.ranking(HEAT.tol / 10), np.arange(len(self.points))[:, None]
-        if count > 1:
-            repeated = abs(np.diff(self.objective[problem, order], prepend=np.inf)) < HEAT.tol
-            order = order[problem, repeated.argsort(kind="stable")]
-        return Field(*(values[problem, order[:, :count]] for values in self))
-
-
-def judged(family: Family, points: Array, objective: Array, sets: Array, summary: Summary) -> Field:
-    """Runners in a flat batch, problem by problem, as a field. `sets` has one entry for each problem."""
-    shape = len(sets), len(points) // len(sets)
-    objective = np.where(family.valid(points), objective, np.nan)
-    spikes = family.spikes(points, sets.repeat(shape[1]), summary)
-    return Field(points.reshape(*shape, -1), objective.reshape(shape), spikes.reshape(*shape, -1))
 
 
 def run(family: Family, source: Source, points: Array, sets: Array, stopping: Stopping, summary: Summary) -> Field:
@@ -74,23 +41,32 @@ def race(
     count = int(np.clip(min(affordable // 2, BUDGET_VALUES // family.size), FEWEST_STARTS, MOST_STARTS))
     rounds = int(np.clip((affordable - count) // count, 1, MOST_ROUNDS))
 
-    def heat(points: Array) -> Field:
-        return run(family, rows, points, sets, HEAT, summary)
-
-    first = heat(starts_from(family, rows, unlike_partitions(views, rows, sets, sizes, count, rng), sets))
-    field = first.best(FINALISTS)
-    for _ in range(rounds):
-        job, moves = family.job(field.points[:, 0], sets, rows.summary), int(np.clip(affordable - count, 2, count))
-        labels = relocations(job, rows, views[sets, 0], sizes, field.spikes[:, 0], moves, rng)
+    def moved(field: Field, rows: Rows, x: Array, moves: int, stopping: Stopping) -> Field:
+        """The finalists, run beside moves from the leader."""
+        job = family.job(field.points[:, 0], sets, rows.summary)
+        labels = relocations(job, rows, x, sizes, field.spikes[:, 0], moves, rng)
         movers = starts_from(family, rows, labels, sets).reshape(len(sets), moves, -1)
+        runners = np.concatenate([field.points[:, :FINALISTS], movers], axis=1)
+        return run(family, rows, runners, sets, stopping, summary).best(FINALISTS + moves)
+
+    labels = unlike_partitions(views, rows, sets, sizes, count, rng)
+    first = run(family, rows, starts_from(family, rows, labels, sets), sets, HEAT, summary)
+    field = first.best(FINALISTS)
+    for turn in range(1, rounds + MOST_REPAIRS + 1):
         leader = field.objective[:, 0]
-        field = heat(np.concatenate([field.points[:, :FINALISTS], movers], axis=1)).best(FINALISTS + moves)
-        if not (abs(field.objective[:, 0] - leader) > HEAT.tol).any():
+        field = moved(field, rows, views[sets, 0], int(np.clip(affordable - count, 2, count)), HEAT)
+        improved = (abs(field.objective[:, 0] - leader) > HEAT.tol).any()
+        if not (field.spikes[:, 0].any() or (improved and turn < rounds)):
             break
     # A sample flatters a fit that has split a cluster by chance, so each stage first judges the field on new rows.
+    # A component that fitted only its own few rows then loses the rest, and is moved.
     latest: Source = rows
     for latest in samples.larger():
         field = run(family, latest, field.points, sets, GLANCE, summary).best(2)
+        if isinstance(latest, Rows) and field.spikes[:, 0].any():
+            x = views_of(family.embed(latest), latest.row_weights(), family.local_scales())[:, 0]
+            for _ in range(min(field.spikes[:, 0].sum() + 1, family.k)):
+                field = moved(field.best(1), latest, x, 3, GLANCE).best(2) if field.spikes[:, 0].any() else field
         field = run(family, latest, field.points, sets, HEAT, summary)
     if latest is not rows and latest is not source:
         field = run(family, source, field.points, sets, GLANCE, summary)
