@@ -155,5 +155,5 @@ def _block_mean(per_row: Callable[[Rows], Array], k: int, rows: Rows) -> Array:
             if piece.weights is None:
                 total += values.mean(axis=-1).astype(float) * (piece.summary.n_rows / rows.summary.counted[0])
             else:
-                total += values @ piece.weights[0] / rows.summary.counted[0]
+                total += (values * piece.weights[0]).sum() / rows.summary.counted[0]
     return total

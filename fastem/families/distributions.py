@@ -56,6 +56,10 @@ def _values(X: Any) -> Array:
     return X.data if sparse.issparse(X) else X
 
 
+def _row_sums(X: Any) -> Array:
+    return X.sum(axis=1) if sparse.issparse(X) else np.einsum("nd->n", X, dtype=float)  # `@` would wake BLAS's threads
+
+
 def _require(holds: Array, X: Any, what: str) -> None:
     if not holds.all():
         raise ValueError(f"{what}, but X contains {_values(X)[~holds][0]:g}.")
@@ -70,7 +74,7 @@ def _log_factorial_sums(X: Any) -> Array:
     terms = _LOG_FACTORIALS.take(counts.astype(np.intp)) if small else gammaln(counts + 1, dtype=float)
     if sparse.issparse(X):
         terms = sparse.csr_array((terms, X.indices, X.indptr), X.shape)
-    return terms @ np.ones(X.shape[1])
+    return _row_sums(terms)
 
 
 class Poisson(ExponentialFamily):
@@ -107,10 +111,10 @@ class Multinomial(Poisson):
         return means / means.sum(axis=-1, keepdims=True)
 
     def log_base(self, X: Array) -> Array:
-        return gammaln(X @ np.ones(X.shape[1]) + 1) - _log_factorial_sums(X)
+        return gammaln(_row_sums(X) + 1) - _log_factorial_sums(X)
 
     def embed(self, statistics: Array) -> Array:
-        totals = np.maximum(statistics @ np.ones(statistics.shape[1]), 1)
+        totals = np.maximum(_row_sums(statistics), 1)
         return (sparse.diags_array(1 / totals) @ statistics) ** 0.5
 
     def n_parameters(self, n_statistics: int) -> int:
