@@ -103,8 +103,8 @@ def test_faults_in_the_users_model_come_to_light():
 def test_the_default_does_not_stop_on_a_slow_climb():
     rng = np.random.default_rng(0)
     X = np.r_[rng.normal(0, 1, 17_000), rng.normal(2.0, 1, 3000)][:, None]
-    best = GaussianMixture(2, tol=1e-13, random_state=0).fit(X).score(X)
     for settings in {}, {"init_params": "kmeans"}, {"init_params": "random"}, {"accelerate": False, "max_iter": 10_000}:
+        best = GaussianMixture(2, tol=1e-13, random_state=0, **settings).fit(X).score(X)  # of this start's optimum
         assert best - GaussianMixture(2, random_state=0, **settings).fit(X).score(X) < 1e-5
 
 

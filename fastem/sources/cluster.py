@@ -32,13 +32,13 @@ class DaskBlocks(BlockSource):
         import dask.array
 
         X = by_rows(X)
-        self.blocks, self.width = X.to_delayed()[:, 0], X.shape[1]
+        self.blocks, self.width = X.to_delayed(optimize_graph=False)[:, 0], X.shape[1]
         self.weights = [None] * len(self.blocks)
         if sample_weight is not None:
             weights = dask.array.asarray(sample_weight)
             if weights.shape != X.shape[:1]:
                 raise ValueError(f"sample_weight has shape {weights.shape}, but X has {X.shape[0]} rows.")
-            self.weights = weights.rechunk(X.chunks[:1]).to_delayed()
+            self.weights = weights.rechunk(X.chunks[:1]).to_delayed(optimize_graph=False)
         self.rules, self.n_jobs = rules._replace(n_jobs=1), rules.n_jobs  # Dask gives each task one core
         self.summarise()
 
