@@ -131,7 +131,7 @@ class Bayesian(Gaussian):
         posterior, counts = self.posterior(shares, sets), shares * self.totals[sets]
         shift, trust = moments.means - self.prior.mean[sets], self.prior.mean_precision / posterior.mean_precision
         between = squares(shift, moments.spreads)
-        scatter = self.regularised(moments.spreads, sets) + per_component(trust, between) * between
+        scatter = self.regularised(moments.spreads + per_component(trust, between) * between, sets)
         scatter = self._shared(per_component(counts, scatter) * scatter)[:, : self.structure.shape[0]]
         if self.structure.name == "spherical":
             scatter = self.structure.nearest(scatter, shares, scatter)

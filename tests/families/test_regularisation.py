@@ -122,6 +122,12 @@ def test_the_bayesian_mixture_survives_a_singular_default_prior(kind):
     assert same_partition(model.fit_predict(data), LABELS)
 
 
+def test_the_bayesian_mixture_survives_an_outlier_that_dominates_its_prior():
+    data = np.r_[blobs(20_000)[0], [[1e12, 2e12, -1e12]]]
+    labels = BayesianGaussianMixture(n_components=2, random_state=0).fit_predict(data)
+    assert same_partition(labels, np.arange(20_001) == 20_000)
+
+
 def test_values_too_large_to_square_are_refused():
     with pytest.raises(ValueError, match="too large"):
         GaussianMixture(3).fit(X * 1e160)
