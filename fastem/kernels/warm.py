@@ -12,7 +12,7 @@ def precompile(float32: bool = True) -> None:
     """Compile every kernel into Numba's disk cache, so that no later fit waits for the compiler.
 
     The cache is keyed by the CPU, so run this on the kind of machine that will use it. With `float32=False`
-    it takes a third of the time, and leaves the kernels for float32 data to their first use.
+    it leaves the kernels for float32 data, which are most of them, to their first use.
     """
     if not COMPILING:
         return
