@@ -47,6 +47,16 @@ class Climb(NamedTuple):
     def history(self, problem: int) -> Array:
         return self.trail[: self.n_passes[problem], problem]
 
+    def replaced(self, problems: Array, other: "Climb") -> "Climb":
+        """With the results of another climb in place of these problems'."""
+        trail = np.full((max(len(self.trail), len(other.trail)), len(self.points)), np.nan)
+        trail[: len(self.trail)] = self.trail
+        trail[: len(other.trail), problems] = other.trail
+        points, objective, converged, n_passes = (values.copy() for values in self[:4])
+        for ours, theirs in zip((points, objective, converged, n_passes), other[:4], strict=True):
+            ours[problems] = theirs
+        return Climb(points, objective, converged, n_passes, trail)
+
 
 def climb(
     model: Model,

@@ -20,7 +20,7 @@ from .estimators.progress import bar
 from .families.family import Array
 from .kernels.blas import serial_blas
 from .kernels.threads import thread_count
-from .sources.source import Rows, Summary
+from .sources.source import Rows
 from .sources.validation import Rules, as_matrix, as_rows, as_weights, inspect_values
 from .starts.samples import FIRST_ROWS
 
@@ -88,7 +88,7 @@ def _stacked(items: list[_Item], rules: Rules, n_components: int) -> Rows:
         weights[present] = np.concatenate(
             [np.ones(len(item.x)) if item.weights is None else item.weights for item in items]
         )
-    rows = Rows.weighted(x, weights, Summary(0, 0, x.dtype, lengths, lengths, *values), n_jobs=rules.n_jobs)
+    rows = Rows.weighted(x, weights, *values, n_jobs=rules.n_jobs)
     ready_to_fit(rows, n_components)
     return rows
 
@@ -142,6 +142,7 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
     if sample_weight is not None and len(sample_weight) != len(datasets):
         raise ValueError(f"sample_weight has {len(sample_weight)} entries, for {len(datasets)} data sets.")
     model = copy.deepcopy(estimator) if estimator._is_warm() else clone(estimator)
+    model.__dict__.pop("first_rows_", None)  # of the estimator's own stream
     results, rules, items = FittedModels(model, len(datasets)), model._fitting_rules(), []
     for place, X in enumerate(datasets):
         try:

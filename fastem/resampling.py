@@ -78,7 +78,7 @@ def bootstrap(
         reference = model._evaluate(probes, sweep.PROBABILITIES).T * probes.row_weights()
         for start in range(0, n_resamples, size):
             counts = _resampled_counts(rows, min(size, n_resamples - start), rng)
-            fits = model._solve(Rows.weighted(rows.x, counts, rows.summary, n_jobs=rows.n_jobs), rng, continuing=True)
+            fits = model._solve(rows.reweighted(counts), rng, continuing=True)
             emptied = (fits.attributes["weights_"][:, model.weights_ > 0] == 0).any(axis=1)
             for position in np.flatnonzero(~(fits.failed | emptied | fits.spikes.any(axis=1))).tolist():
                 refit.__dict__.update(fits.of(position))

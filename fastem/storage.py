@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .estimators.bayesian import BayesianGaussianMixture
 from .estimators.exponential import BernoulliMixture, Mixture, MultinomialMixture, PoissonMixture
@@ -16,7 +17,7 @@ from .estimators.selection import GaussianMixtureIC
 from .estimators.student import StudentTMixture
 from .families.distributions import ExponentialFamily
 
-FORMAT, VERSION = "fastem", 1
+FORMAT, VERSION = "fastem", 2
 _ESTIMATORS = {
     cls.__name__: cls
     for cls in (
@@ -57,6 +58,8 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
                 "settings": each(value.get_params(deep=False)),
                 "fitted": each(fitted),
             }
+        case _ if sparse.issparse(value):
+            return {"csr": _encode([value.data, value.indices, value.indptr, list(value.shape)], arrays)}
         case _ if hasattr(value, "__array__"):
             array = np.asarray(value)
             if array.dtype == object:
@@ -79,6 +82,9 @@ def _decode(value: Any, arrays: Any, family: ExponentialFamily | None) -> Any:
             return each(items)
         case {"array": name}:
             return arrays[name]
+        case {"csr": parts}:
+            *entries, shape = _decode(parts, arrays, family)
+            return sparse.csr_array(tuple(entries), tuple(shape))
         case {"objects": items}:
             return np.array(items, object)
         case {"random_state": state} | {"generator": state}:
@@ -97,6 +103,20 @@ def _decode(value: Any, arrays: Any, family: ExponentialFamily | None) -> Any:
             model.__dict__.update(each(fitted))
             return model
     return value
+
+
+def _from_version_1(model: Any) -> Any:
+    """Its fits had no shrinkage, and no bound for rounded columns."""
+    if "shrinkage" in model.get_params(deep=False):
+        model.shrinkage = 0
+        if hasattr(model, "n_samples_seen_"):
+            model.shrinkage_, model.log_prior_ = 0.0, 0.0
+            model.pseudo_rows_, model.shrinkage_targets_ = np.zeros(len(model.weights_)), np.empty(0)
+    if hasattr(model, "reg_covar_"):
+        model.resolutions_ = np.zeros(len(model.reg_covar_))
+    if hasattr(model, "best_estimator_"):
+        _from_version_1(model.best_estimator_)
+    return model
 
 
 class _Refusal(Exception):
@@ -130,7 +150,8 @@ def load(path: str | os.PathLike[str], family: ExponentialFamily | None = None) 
                     raise _Refusal(
                         f"has format version {header['version']}, and this fastem reads up to {VERSION}: upgrade it."
                     )
-                return _decode(header["model"], arrays, family)
+                model = _decode(header["model"], arrays, family)
+                return _from_version_1(model) if header["version"] == 1 else model
         except _Refusal as refusal:
             raise ValueError(f"{path} {refusal}") from None
         except (zipfile.BadZipFile, EOFError, KeyError, NotImplementedError, OSError, TypeError, ValueError) as error:

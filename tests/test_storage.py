@@ -1,3 +1,4 @@
+import copy
 import json
 import os
 
@@ -48,10 +49,17 @@ def test_a_loaded_model_predicts_and_continues_bit_for_bit(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", cases())
-def test_files_of_format_1_still_open(name):
-    model, X = fastem.load(DATA / "saved" / f"{name}.v1.npz", family=Gamma()), cases()[name][1]
-    assert_allclose(model.score(X), json.loads((DATA / "saved" / "scores.v1.json").read_text())[name], rtol=1e-6)
-    assert list(model.feature_names_in_) == list(X.columns)
+@pytest.mark.parametrize("version", [1, 2])
+def test_files_of_every_format_still_open_and_continue(name, version):
+    model, X = fastem.load(DATA / "saved" / f"{name}.v{version}.npz", family=Gamma()), cases()[name][1]
+    score = json.loads((DATA / "saved" / f"scores.v{version}.json").read_text())[name]
+    assert_allclose(model.score(X), score, rtol=1e-6)
+    assert list(model.feature_names_in_) == list(X.columns) and "components" in model.summary()
+    fit = getattr(model, "best_estimator_", model)
+    if name != "bayesian":
+        assert model.shrinkage == fit.shrinkage == fit.shrinkage_ == {1: 0, 2: 3}[version]
+        assert_allclose(copy.deepcopy(fit).partial_fit(X).score(X), score, rtol=1e-2)
+    assert_allclose(fit.set_params(warm_start=True).fit(X).score(X), score, rtol=1e-3)
 
 
 def test_bad_files_are_refused_clearly(tmp_path):

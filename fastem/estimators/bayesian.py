@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn import mixture
 
-from ..families.bayesian import Bayesian, Posterior, Prior, data_moments
+from ..families.bayesian import Bayesian, Hyperparameters, Posterior, data_moments
+from ..families.columns import Columns
 from ..families.family import Array, Family
-from ..families.floor import Columns
 from ..families.normals import Normals
 from ..families.structure import Structure
 from ..kernels import sweep
@@ -92,7 +92,7 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
             structure, columns, reg_covar, self._prior(source, structure, columns), source.summary.totals
         ), source
 
-    def _prior(self, source: Source, structure: Structure, columns: Columns) -> Prior:
+    def _prior(self, source: Source, structure: Structure, columns: Columns) -> Hyperparameters:
         d, one = structure.d, structure._replace(k=1)
         dof = self.degrees_of_freedom_prior or d
         if dof <= d - 1:
@@ -108,7 +108,7 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
             covariance[:] = as_definite(given.reshape(one.public_shape), "covariance_prior", one)
         process = self.weight_concentration_prior_type == "dirichlet_process"
         concentration = self.weight_concentration_prior or 1 / structure.k
-        return Prior(process, concentration, self.mean_precision_prior or 1.0, dof, mean, covariance)
+        return Hyperparameters(process, concentration, self.mean_precision_prior or 1.0, dof, mean, covariance)
 
     def _objective_unit(self, source: Source) -> Array:
         return source.summary.totals
@@ -116,7 +116,7 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
     def _attributes(self, family: Bayesian, points: Array, sets: Array, source: Source) -> dict[str, Any]:
         found, prior, tied = (
             super()._attributes(family, points, sets, source),
-            family.prior,
+            family.hyperparameters,
             self.covariance_type == "tied",
         )
         posterior = family.posterior(family.unpack(points)[0], sets)
@@ -134,7 +134,7 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
         }
 
     def _point(self, family: Any) -> Array:
-        prior = getattr(self, "mean_precision_prior_", family.prior.mean_precision)
+        prior = getattr(self, "mean_precision_prior_", family.hyperparameters.mean_precision)
         counts = np.maximum(np.asarray(self.mean_precision_, float) - prior, 0)[None]
         return family.pack(counts / counts.sum(), *self._parameters()[1:])
 

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..families import floor
+from ..families.columns import Columns, measure_columns
 from ..families.family import FIRST_SET, Array, diagonals
-from ..families.floor import Columns, measure_columns
+from ..families.floor import RIDGE
 from ..families.normals import FLOAT32, FLOAT64, Normals, factorise
 from ..families.structure import CODES, NAMES, ONE_COLUMN_CODES, Structure
 from ..kernels.kernel import Components
@@ -32,6 +32,7 @@ class Elliptical(Fitting):
     covariances_: Array
     precisions_cholesky_: Array
     reg_covar_: Array
+    resolutions_: Array
 
     _density_attributes: ClassVar[tuple[str, ...]] = "weights_", "means_", "precisions_cholesky_"
     _allowed: ClassVar[dict[str, Allowed]] = Fitting._allowed | {
@@ -61,7 +62,8 @@ class Elliptical(Fitting):
         structure = Structure.named(self.covariance_type, k, d)
         require_room(k, d, k * d * d if source.summary.has_gaps else math.prod(structure.shape))
         if continuing and "reg_covar_" in vars(self):
-            parts = self._parameters()[1][0, 0], np.sqrt(self.reg_covar_ / floor.SHARE + (self.reg_covar_ == 0))
+            scales = np.sqrt(self.reg_covar_ / RIDGE + (self.reg_covar_ == 0))
+            parts = self._parameters()[1][0, 0], scales, self.resolutions_
             columns = Columns(*(np.tile(part, (len(source.summary.totals), 1)) for part in parts))
         else:
             columns = measure_columns(source, k)
@@ -141,7 +143,7 @@ class Elliptical(Fitting):
             summary.magnitude
         ):
             found = {name: values.astype(FLOAT32) for name, values in found.items()}
-        return found | {"reg_covar_": family.ridge[sets, 0]}
+        return found | {"reg_covar_": family.floor.ridge[sets, 0], "resolutions_": family.floor.resolutions[sets]}
 
     def _as_plain(self, plain_class: Any) -> Any:
         """A scikit-learn model with copies of our attributes. Settings that it lacks fall back to its defaults."""

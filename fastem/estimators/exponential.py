@@ -64,6 +64,7 @@ class ExponentialMixture(MaximumLikelihood):
         verbose_interval: int = 10,
         accelerate: bool = True,
         n_jobs: int | None = None,
+        shrinkage: float | str = "auto",
     ) -> None:
         self._store(locals())
 
@@ -155,6 +156,7 @@ class Mixture(ExponentialMixture):
         verbose_interval: int = 10,
         accelerate: bool = True,
         n_jobs: int | None = None,
+        shrinkage: float | str = "auto",
     ) -> None:
         self._store(locals())
 

@@ -9,18 +9,21 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..em import Climb, Stopping, climb
+from ..em import Stopping
 from ..families.family import Array, Family, Problem
+from ..families.prior import Prior, joined
 from ..kernels.blas import serial_blas
+from ..solving import Solution, Solver
 from ..sources.blocks import Blocks
+from ..sources.sampling import fingerprints
 from ..sources.source import Source
 from ..sources.validation import LARGEST, Rules, as_labels
-from ..starts.choose import METHODS, choose_start
-from ..starts.ranking import judged
+from ..starts.choose import METHODS, Starts, choose_start
+from ..starts.effort import Effort
 from .inference import Inference, generator
 from .limits import ready_to_fit, require_room
 from .parameters import FLAG, JOBS, NOT_NEGATIVE, Allowed, check_settings, one_of, whole
-from .progress import iteration_reporter
+from .progress import fit_reporter
 from .summary import Summary, summarise
 
 COLLAPSED = (
@@ -38,9 +41,13 @@ class Fits(NamedTuple):
     spikes: Array  # (sets, k)
 
     def of(self, index: int) -> dict[str, Any]:
-        found = {name: _item(values, index) for name, values in self.attributes.items()}
+        found = attributes_of(self.attributes, index)
         found["lower_bounds_"] = self.trail[: found["n_iter_"], index].tolist()
         return found
+
+
+def attributes_of(batch: dict[str, Any], index: int) -> dict[str, Any]:
+    return {name: _item(values, index) for name, values in batch.items()}
 
 
 def _item(values: Any, index: int) -> Any:
@@ -63,6 +70,8 @@ class Fitting(Inference):
     n_iter_: int
     lower_bound_: float
     n_samples_seen_: float
+    start_passes_: float
+    data_fingerprint_: float
 
     _failure: ClassVar[str] = COLLAPSED
     _allowed: ClassVar[dict[str, Allowed]] = {
@@ -89,6 +98,18 @@ class Fitting(Inference):
     @abstractmethod
     def _attributes(self, family: Any, points: Array, sets: Array, source: Source) -> dict[str, Any]:
         """The reverse, for a batch."""
+
+    def _shrinkage(self) -> float | None:
+        """The pseudo-rows that the settings ask for, or None to let the data choose."""
+        return 0.0
+
+    def _fitted_prior(self, family: Family, sample_size: Array) -> Prior | None:
+        """The prior of the last fit, for data sets of these sizes."""
+        return None
+
+    def _prior_attributes(self, problem: Problem, points: Array) -> dict[str, Any]:
+        """The reverse, for a batch."""
+        return {}
 
     def _objective_unit(self, source: Source) -> Array:
         """What multiplies the loop's objective, which is for each unit of weight, to give `lower_bound_`."""
@@ -161,6 +182,7 @@ class Fitting(Inference):
         )
         if fits.failed[0]:
             raise ValueError(self._failure)
+        self.__dict__.pop("first_rows_", None)  # of an earlier stream
         self.__dict__.update(fits.of(0))
         for doubt in self._doubts(fits.spikes[0]):
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
@@ -179,52 +201,68 @@ class Fitting(Inference):
                 "rows than components, or their start was far from every row."
             )
 
-    def _stopping(self, problem: Problem, unit: Array) -> Stopping:
+    def _stopping(self, family: Family, source: Source, sets: Array) -> Stopping:
         if isinstance(self.tol, str):
-            return Stopping(
-                problem.family.tolerance(problem.source.summary)[problem.sets], self.max_iter, projected=True
-            )
-        return Stopping(self.tol / unit[problem.sets], self.max_iter)
+            return Stopping(family.tolerance(source.summary)[sets], self.max_iter, projected=True)
+        return Stopping(self.tol / self._objective_unit(source)[sets], self.max_iter)
 
     def _solve(self, source: Source, rng: np.random.Generator, verbose: int = 0, continuing: bool = False) -> Fits:
-        """Fit every data set of the source. The estimator is only read. If `continuing`, start from its fit."""
+        """Fit every data set of the source. The estimator is only read. If `continuing`, keep its floor and prior."""
+        fingerprint = fingerprints(source)
         family, source = self._family(source, continuing)
-        sets, unit, previous = np.arange(len(source.summary.totals)), self._objective_unit(source), -np.inf
         require_room(family.k, family.d, family.size * self.n_init)
-        # Small matrices never wake BLAS's threads, and setting the limit takes time.
-        with serial_blas() if family.size * source.summary.n_rows > 2**18 else contextlib.nullcontext():
-            if continuing or self._is_warm():
-                if len(self.weights_) != self.n_components:
-                    raise ValueError(f"warm_start cannot change n_components from {len(self.weights_)}.")
-                starts = [self._point(family).repeat(len(sets), axis=0)]
-                previous = previous if continuing else getattr(self, "lower_bound_", previous) / unit[0]
-            else:
-                tries = 1 if family.k == 1 or family.given.keys() == family.fields.keys() else self.n_init
-                starts = [choose_start(family, source, self.init_params, rng) for _ in range(tries)]
-            problem = Problem(family, source, sets.repeat(len(starts)))
-            points, stopping = np.stack(starts, axis=1).reshape(-1, family.size), self._stopping(problem, unit)
-            with iteration_reporter(type(self).__name__, verbose, self.verbose_interval) as report:
-                result = climb(problem, points, stopping, self.accelerate, report, previous)
-            return self._best(problem, result, stopping, sets, unit)
+        warm, shrinkage = continuing or self._is_warm(), self._shrinkage() if family.shrinkable else 0
+        tries = 1 if warm or family.k == 1 or family.given.keys() == family.fields.keys() else self.n_init
+        sets = np.arange(len(source.summary.totals)).repeat(tries)
 
-    def _best(self, problem: Problem, result: Climb, stopping: Stopping, sets: Array, unit: Array) -> Fits:
-        family, source, tries = problem.family, problem.source, len(problem.sets) // len(sets)
-        objective = result.objective if stopping.max_iter else np.zeros(len(problem.sets))
-        field = judged(family, result.points, objective, sets, source.summary)
-        winners = field.ranking(np.clip(stopping.tol, 1e-12, 1e-5).reshape(len(sets), tries))[:, 0]
-        best = sets * tries + winners
-        attributes = self._attributes(family, result.points[best], sets, source) | {
+        # Small matrices never wake BLAS's threads, and setting the limit takes time.
+        blas = serial_blas() if family.size * source.summary.n_rows > 2**18 else contextlib.nullcontext()
+        with blas, fit_reporter(type(self).__name__, verbose, self.verbose_interval) as reporter:
+            effort, stopping = Effort(source, reporter.start), self._stopping(family, source, sets)
+            solver = Solver(family, source, sets, tries, stopping, self.accelerate, effort, reporter.iteration)
+            starts = self._warm_starts(family, len(sets)) if warm else self._starts(solver, rng)
+            if continuing and "n_samples_seen_" in vars(self):
+                solution = solver.under(self._fitted_prior(family, source.summary.sample_size), starts.points)
+            elif warm and self._is_same_problem(fingerprint):
+                previous = self.lower_bound_ / self._objective_unit(source)[0]
+                solution = solver.under(self._fitted_prior(family, source.summary.sample_size), starts.points, previous)
+            else:
+                solution = solver.solve(shrinkage, starts)
+            return self._published(solver, solution, fingerprint)
+
+    def _starts(self, solver: Solver, rng: np.random.Generator) -> Starts:
+        family, source, effort = solver.family, solver.source, solver.effort
+        tries = [choose_start(family, source, self.init_params, rng, effort) for _ in range(solver.tries)]
+        by_problem = np.arange(len(solver.sets)).reshape(solver.tries, -1).T.ravel()
+        points = np.concatenate([starts.points for starts in tries])[by_problem]
+        priors = [starts.prior for starts in tries if starts.prior is not None]
+        return Starts(points, joined(priors).take(by_problem) if priors else None)
+
+    def _warm_starts(self, family: Family, count: int) -> Starts:
+        if len(self.weights_) != self.n_components:
+            raise ValueError(f"warm_start cannot change n_components from {len(self.weights_)}.")
+        return Starts(self._point(family).repeat(count, axis=0))
+
+    def _is_same_problem(self, fingerprint: Array) -> bool:
+        """Whether a warm start goes on with the last fit's objective: the same data, and the same shrinkage."""
+        return bool(np.allclose(fingerprint, getattr(self, "data_fingerprint_", np.nan), rtol=1e-12, atol=0))
+
+    def _published(self, solver: Solver, solution: Solution, fingerprint: Array) -> Fits:
+        family, source, (result, prior) = solver.family, solver.source, solution
+        spikes = family.spikes(result.points, solver.sets, prior)
+        best = solver.winners(solution, spikes, family.k)
+        points, sets, unit = result.points[best], solver.sets[best], self._objective_unit(source)
+        attributes = {
+            **self._attributes(family, points, sets, source),
+            **self._prior_attributes(Problem(family, source, sets, prior and prior.take(best)), points),
             "converged_": result.converged[best],
             "n_iter_": result.n_passes[best],
+            "start_passes_": solver.effort.passes,
             "lower_bound_": result.objective[best] * unit,
             "n_samples_seen_": source.summary.totals,
+            "data_fingerprint_": fingerprint,
         }
-        return Fits(
-            attributes,
-            result.trail[:, best] * unit,
-            ~np.isfinite(field.objective[sets, winners]),
-            field.spikes[sets, winners],
-        )
+        return Fits(attributes, result.trail[:, best] * unit, solver.failed(solution)[best], spikes[best])
 
     def __sklearn_tags__(self) -> Any:
         tags, rules = super().__sklearn_tags__(), self._rules()

@@ -32,13 +32,15 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
         Stop when a plain step changes the mean log-likelihood by less than this. "auto" stops when the
         gain still to come is negligible.
     reg_covar : float or "auto"
-        Added to every variance. "auto" follows each column's scale within its clusters.
+        Added to every variance. "auto" follows each column's scale within its clusters, and also keeps the standard
+        deviation of a rounded column above half its step.
     max_iter : int
         The most iterations, after the start is chosen.
     n_init : int
-        How many starts to fit. Fits without spikes come first, then the most likely.
+        How many starts to fit. Of those with the fewest empty or collapsed components, the highest objective wins.
     init_params : str
-        "race" races unlike starts. "kmeans", "k-means++", "random" and "random_from_data" make one each.
+        "race" tries careful k-means starts and moves, and judges them on unseen rows. "kmeans", "k-means++", "random"
+        and "random_from_data" make one start each.
     weights_init, means_init, precisions_init : array-like, optional
         Initial values, shaped like the fitted attributes.
     random_state : int, RandomState or Generator, optional
@@ -50,13 +52,17 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
     verbose_interval : int
         The iterations between reports.
     accelerate : bool
-        Extrapolate EM's steps, keeping only those that do not lower the likelihood.
+        Extrapolate EM's steps, keeping only those that do not lower the objective.
     n_jobs : int, optional
         The threads to use. By default, all that Numba is allowed.
     missing : "raise" or "marginalize"
         Whether NaN cells are an error or latent variables.
     fixed : collection of str
         Which of "weights", "means" and "covariances" stay at their initial values.
+    shrinkage : float or "auto"
+        How many pseudo-rows of a pooled distribution each component is fitted to, beside its own rows. "auto" is
+        what best predicts unseen rows; it is 0 unless some is significantly better, or if `reg_covar` is a number.
+        A component with too few rows to stand alone gets more. Only `shrinkage=0` gives none at all.
 
     Attributes
     ----------
@@ -66,14 +72,30 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
         (k, d, d); or (d, d) if "tied", (k, d) if "diag", and (k,) if "spherical".
     reg_covar_ : ndarray of shape (d,)
         What was added to each column's variances.
+    resolutions_ : ndarray of shape (d,)
+        The step between a rounded column's values, or 0.
+    shrinkage_ : float
+    pseudo_rows_ : ndarray of shape (k,)
+        `shrinkage_`, or more for a component with too few rows.
+    shrinkage_targets_ : ndarray
+        The pseudo-rows' covariances (k, d, d), or (1, d, d) if tied, or variances (k, d). Empty if there are none.
+    log_prior_ : float
+        The penalty for departing from those targets, for each row. It is at most 0.
     converged_ : bool
     n_iter_ : int
+        The iterations after the start was chosen.
+    start_passes_ : float
+        The iterations that choosing it took. One on a sample counts as the sample's share of the rows.
     lower_bound_ : float
-        The mean log-likelihood before the last M-step.
+        The objective before the last M-step: the mean log-likelihood, plus the log prior.
     lower_bounds_ : list of float
         The same after each iteration.
     n_samples_seen_ : float
         The total weight of the rows fitted.
+    data_fingerprint_ : float
+        A checksum, by which `warm_start` knows the same data again.
+    first_rows_ : tuple of X and its weights
+        Only while a stream is young: see `partial_fit`.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (d,)
         The column names, if X had any.
@@ -82,7 +104,9 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
     missing: str
     fixed: Collection[str]
 
-    _allowed: ClassVar[dict[str, Allowed]] = Elliptical._allowed | {
+    _allowed: ClassVar[dict[str, Allowed]] = {
+        **MaximumLikelihood._allowed,
+        **Elliptical._allowed,
         "covariance_type": one_of(*NAMES, *CODES, *ONE_COLUMN_CODES),
         "missing": one_of("raise", "marginalize"),
         "fixed": Allowed(
@@ -112,6 +136,7 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
         n_jobs: int | None = None,
         missing: str = "raise",
         fixed: Collection[str] = (),
+        shrinkage: float | str = "auto",
     ) -> None:
         self._store(locals())
 

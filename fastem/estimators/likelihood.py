@@ -2,18 +2,21 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.special import entr, logsumexp
 
-from ..families.family import FIRST_SET, Array
+from ..families.family import FIRST_SET, Array, Family, Problem
+from ..families.prior import Prior
 from ..kernels import sweep
-from ..sources.source import Rows
-from .fitting import Fitting
-from .parameters import as_distribution
-
-STEP_DECAY = 0.6
+from ..sources.source import Rows, Source
+from ..sources.validation import as_rows
+from ..starts.partitions import best_match
+from ..starts.samples import first_size
+from .fitting import Fitting, attributes_of
+from .parameters import NOT_NEGATIVE, Allowed, as_distribution, one_of
+from .streams import FirstRows, is_due, step_size, with_batch
 
 
 class Bound(NamedTuple):
@@ -27,6 +30,40 @@ class Bound(NamedTuple):
 
 
 class MaximumLikelihood(Fitting):
+    shrinkage: float | str
+    shrinkage_: float
+    pseudo_rows_: Array
+    shrinkage_targets_: Array
+    log_prior_: float
+    first_rows_: FirstRows
+
+    _allowed: ClassVar[dict[str, Allowed]] = Fitting._allowed | {"shrinkage": one_of("auto") | NOT_NEGATIVE}
+
+    def _shrinkage(self) -> float | None:
+        if not isinstance(self.shrinkage, str):
+            return float(self.shrinkage)
+        return None if isinstance(getattr(self, "reg_covar", "auto"), str) else 0.0
+
+    def _is_same_problem(self, fingerprint: Array) -> bool:
+        if self._shrinkage() == 0 and np.any(getattr(self, "pseudo_rows_", 0)):
+            return False
+        return super()._is_same_problem(fingerprint) and self._shrinkage() in (None, self.shrinkage_)
+
+    def _fitted_prior(self, family: Family, sample_size: Array) -> Prior | None:
+        if not np.any(getattr(self, "pseudo_rows_", 0)):
+            return None
+        prior = Prior(np.array([self.shrinkage_]), self.pseudo_rows_[None], self.shrinkage_targets_[None], np.ones(1))
+        return prior.take(np.zeros(len(sample_size), int))._replace(sample_size=sample_size)
+
+    def _prior_attributes(self, problem: Problem, points: Array) -> dict[str, Any]:
+        prior, count = problem.prior, len(points)
+        return {
+            "shrinkage_": np.zeros(count) if prior is None else prior.shrinkage,
+            "pseudo_rows_": np.zeros((count, problem.family.k)) if prior is None else prior.pseudo_rows(),
+            "shrinkage_targets_": np.empty((count, 0)) if prior is None else prior.targets,
+            "log_prior_": problem.log_prior(points),
+        }
+
     @abstractmethod
     def _n_parameters(self) -> int:
         """How many parameters were free."""
@@ -77,30 +114,62 @@ class MaximumLikelihood(Fitting):
         return Bound(likelihood, expected + entropy, expected, entropy, max(likelihood - expected - entropy, 0.0))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Take one step of online EM (Cappé and Moulines, 2009). The first call is an ordinary `fit`.
+        """Learn from one more batch of a stream, by online EM (Cappé and Moulines, 2009).
 
-        The step moves the statistics (this batch's weight / all the weight seen) ** 0.6 of the way to this
-        batch's. Batches should be random samples of the stream.
+        The first call is an ordinary `fit`. A few rows cannot show every cluster, so the first 2,048, or more for
+        a large model, are kept in `first_rows_`, and fitted anew each time that their number doubles. Any other
+        call moves the statistics towards its batch's. Batches should be random samples of the stream.
         """
-        if "means_" not in vars(self):
-            return self.fit(X, y, sample_weight)
         with self._all_or_nothing():
-            source = self._source(X, sample_weight, self._fitting_rules(), reset=False)
-            if "n_samples_seen_" not in vars(self):  # parameters that were set by hand serve as the start
+            fitted = "means_" in vars(self)
+            source = self._source(X, sample_weight, self._fitting_rules(), reset=not fitted)
+            if fitted and "n_samples_seen_" not in vars(self):  # parameters that were set by hand serve as the start
                 self._fit_source(source, continuing=True)
                 return self
-            family, source = self._family(source, continuing=True)
-            point, sets, weight = self._point(family), FIRST_SET, float(source.summary.totals[0])
-            objective, statistics = family.e_step(source, point, sets)
-            self.n_samples_seen_ += weight
-            if statistics is not None:
-                step = (weight / self.n_samples_seen_) ** STEP_DECAY
-                point = family.m_step(family.blend(point, statistics, step, sets), point, sets)
-            if not (np.isfinite(objective) & family.valid(point))[0]:
-                raise ValueError(self._failure)
-            self.__dict__.update(
-                {name: values[0].copy() for name, values in self._attributes(family, point, sets, source).items()}
-            )
-            self.lower_bound_, self.n_iter_, self.converged_ = float(objective[0]), 1, False
-            self.lower_bounds_ = [self.lower_bound_]
+            if not fitted:
+                self._fit_source(source)
+            family, swept = self._family(source, continuing=True)
+            earlier = self.__dict__.pop("first_rows_", None)
+            kept = with_batch(earlier, source, first_size(family)) if earlier or not fitted else None
+            if earlier and kept and is_due(earlier, kept, first_size(family)):
+                self._start_again(kept, float(source.summary.totals[0]))
+            elif fitted:
+                self._step(family, swept)
+            if kept and len(kept[1]) < first_size(family):
+                self.first_rows_ = kept
         return self
+
+    def _step(self, family: Family, source: Source) -> None:
+        point, weight = self._point(family), float(source.summary.totals[0])
+        # Weights that are not counts are taken to be on one scale throughout the stream.
+        rows = source.summary.sample_size
+        before = rows * self.n_samples_seen_ / weight
+        prior = self._fitted_prior(family, before + rows)
+        likelihood, statistics = family.e_step(source, point, FIRST_SET)
+        if statistics is not None:
+            old = family.implied(point, FIRST_SET, self._fitted_prior(family, before))
+            step = step_size(rows, before + rows, first_size(family))[:, None]
+            point = family.m_step(family.blend(old, statistics, step, point), point, FIRST_SET, prior)
+        if not (np.isfinite(likelihood) & family.valid(point))[0]:
+            raise ValueError(self._failure)
+        self._publish_point(Problem(family, source, FIRST_SET, prior), point)
+        self.n_samples_seen_ += weight
+        self.lower_bound_, self.n_iter_, self.converged_ = float(likelihood[0]) + self.log_prior_, 1, False
+        self.lower_bounds_, self.data_fingerprint_ = [self.lower_bound_], math.nan
+
+    def _start_again(self, kept: FirstRows, weight: float) -> None:
+        """Fit the rows so far from scratch. Each component keeps the number of the old one that is most like it."""
+        rows, seen = as_rows(kept[0], self._fitting_rules(), kept[1]), self.n_samples_seen_ + weight
+        old_labels = self._evaluate(rows, sweep.LABELS)
+        del self.means_  # so that even `warm_start` begins anew
+        self._fit_source(rows)
+        family, source = self._family(rows, continuing=True)
+        order = best_match(self._evaluate(rows, sweep.LABELS), old_labels, family.k).argsort()
+        prior = self._fitted_prior(family, source.summary.sample_size)
+        problem = Problem(family, source, FIRST_SET, prior and prior.reordered(order))
+        self._publish_point(problem, family.reordered(self._point(family), order[None]))
+        self.n_samples_seen_ = seen
+
+    def _publish_point(self, problem: Problem, point: Array) -> None:
+        found = self._attributes(problem.family, point, FIRST_SET, problem.source)
+        self.__dict__.update(attributes_of(found | self._prior_attributes(problem, point), 0))

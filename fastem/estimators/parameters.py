@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..families.family import Array
-from ..families.normals import factorise
+from ..families.normals import factorise, precisions_of
 from ..families.structure import Structure
 
 
@@ -80,8 +80,7 @@ def as_definite(values: Any, name: str, structure: Structure) -> Array:
 
 
 def inverted(covariances: Array) -> Array:
-    factors = factorise(covariances)[0]
-    return factors * factors if factors.ndim == 3 else factors.swapaxes(2, 3) @ factors
+    return precisions_of(factorise(covariances)[0])
 
 
 def as_positions(columns: Any, names: list[Any]) -> Array:

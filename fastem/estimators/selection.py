@@ -8,13 +8,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ..em import Stopping
+from ..families.columns import measure_columns
 from ..families.family import Array
-from ..families.floor import measure_columns
 from ..families.structure import CODES, ONE_COLUMN_CODES, Structure
+from ..grid import Cautious, Cells, Grid
 from ..kernels.blas import serial_blas
+from ..sources.sampling import fingerprints
 from ..sources.source import Source
-from ..starts.grid import Cautious, Cells, Grid
-from ..starts.ranking import judged
 from .gaussian import GaussianMixture
 from .inference import generator
 from .limits import ready_to_fit, require_room
@@ -50,6 +51,8 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         By default, all 14 structures, or "E" and "V" for one column.
     criterion : "bic", "aic" or "icl"
         Lower is better.
+    shrinkage : float or "auto"
+        As for `GaussianMixture`, but "auto" shrinks only a cell that overfits by more than a criterion allows for.
     random_state, n_jobs, verbose, missing
         As for `GaussianMixture`.
 
@@ -67,7 +70,7 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         "n_components": _one_or_more(whole(1)),
         "covariance_types": NONE | _one_or_more(GaussianMixture._allowed["covariance_type"]),
         "criterion": one_of("bic", "aic", "icl"),
-    } | {name: GaussianMixture._allowed[name] for name in ("n_jobs", "verbose", "missing")}
+    } | {name: GaussianMixture._allowed[name] for name in ("n_jobs", "verbose", "missing", "shrinkage")}
 
     def __init__(
         self,
@@ -79,14 +82,18 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         n_jobs: int | None = None,
         verbose: int = 0,
         missing: str = "raise",
+        shrinkage: float | str = "auto",
     ) -> None:
         self.n_components, self.covariance_types, self.criterion = n_components, covariance_types, criterion
         self.random_state, self.n_jobs, self.verbose, self.missing = random_state, n_jobs, verbose, missing
+        self.shrinkage = shrinkage
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit every cell of the grid, and then the leaders to `GaussianMixture`'s own tolerance."""
         check_settings(vars(self), self._allowed)
-        model = GaussianMixture(random_state=self.random_state, n_jobs=self.n_jobs, missing=self.missing)
+        model = GaussianMixture(
+            random_state=self.random_state, n_jobs=self.n_jobs, missing=self.missing, shrinkage=self.shrinkage
+        )
         sizes = np.unique(np.atleast_1d(self.n_components))
         with np.errstate(all="ignore"), serial_blas():
             source = ready_to_fit(model._source(X, sample_weight, model._fitting_rules(), reset=True), sizes[0])
@@ -103,11 +110,11 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
             dict.fromkeys(map(str, np.atleast_1d((CODES if d > 1 else ONE_COLUMN_CODES) if names is None else names)))
         )
         possible = sizes[sizes <= source.summary.counted[0]]
-        columns = measure_columns(source, int(possible[-1]))
+        columns = measure_columns(source, int(possible[-1]), int(possible[0]))
         families = [Cautious(Structure.named(name, int(possible[-1]), d), columns, None) for name in names]
         largest = max(families, key=lambda family: family.size)
         require_room(largest.k, largest.d, len(possible) * largest.size)
-        grid, found = Grid(largest, source, possible, generator(self.random_state)), []
+        grid, found = Grid(largest, source, possible, model._shrinkage(), generator(self.random_state)), []
         with bar(len(names), type(self).__name__, "structure", self.verbose) as shown:
             for family in families:
                 found.append(grid.fit(family))
@@ -136,16 +143,11 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         k, source = int(grid.sizes[index]), grid.source
         family = Cautious(padded.structure._replace(k=k), padded.columns, None)
         point = grid.retry(family, family.pack(*(values[:, :k] for values in padded.unpack(point[None]))), index)
-        start = model._public(family.structure, *family.unpack(point))
-        model.__dict__.update({name: values[0] for name, values in start.items()}, reg_covar_=family.ridge[0, 0])
-        fits = model.set_params(n_components=k, covariance_type=family.structure.name)._solve(
-            source, generator(0), continuing=True
-        )
-        model.__dict__.update(fits.of(0))
-        objective = np.where(fits.failed, np.nan, model.lower_bound_)
-        return grid.assess(
-            family, judged(family, model._point(family), objective, grid.sets[:1], source.summary), np.array([k])
-        )
+        model.set_params(n_components=k, covariance_type=family.structure.name)
+        stopping = Stopping(family.tolerance(source.summary), model.max_iter, projected=True)
+        solver, solution, cell = grid.finish(family, point, np.array([k]), stopping)
+        model.__dict__.update(model._published(solver, solution, fingerprints(source)).of(0))
+        return cell
 
     def _winner(self) -> GaussianMixture:
         check_is_fitted(self)

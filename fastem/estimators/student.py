@@ -1,7 +1,7 @@
 """`StudentTMixture`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..families.student import Student, StudentNormals
 from ..sources.source import Source
 from .elliptical import Elliptical
 from .likelihood import MaximumLikelihood
-from .parameters import as_parameter
+from .parameters import Allowed, as_parameter
 
 
 class StudentTMixture(Elliptical, MaximumLikelihood):
@@ -36,6 +36,7 @@ class StudentTMixture(Elliptical, MaximumLikelihood):
     degrees_of_freedom_: Array
 
     _density_attributes = *Elliptical._density_attributes, "degrees_of_freedom_"
+    _allowed: ClassVar[dict[str, Allowed]] = MaximumLikelihood._allowed | Elliptical._allowed
 
     def __init__(
         self,
@@ -57,6 +58,7 @@ class StudentTMixture(Elliptical, MaximumLikelihood):
         verbose_interval: int = 10,
         accelerate: bool = True,
         n_jobs: int | None = None,
+        shrinkage: float | str = "auto",
     ) -> None:
         self._store(locals())
 

@@ -1,9 +1,12 @@
 """The text of `summary()`."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+
+from ..families.prior import LEAST_SUPPORT
 
 MOST_COLUMNS = 8
 
@@ -20,6 +23,14 @@ def column_names(model: Any, count: int) -> list[str]:
     return [str(name) for name in names] if len(names) == count else [f"x{j}" for j in range(count)]
 
 
+def _shrinkage(model: Any) -> Iterator[str]:
+    if model.shrinkage_:
+        yield f"Shrinkage: {model.shrinkage_:g} pseudo-rows for each component"
+    supported = np.flatnonzero(model.pseudo_rows_ >= max(model.shrinkage_ * (1 + 1e-9), LEAST_SUPPORT))
+    if len(supported):
+        yield f"Components {supported.tolist()} have too few rows to stand alone, and lean on the pooled distribution"
+
+
 def summarise(model: Any) -> Summary:
     k, d = np.shape(model.means_)
     kind = getattr(model, "covariance_type", None)
@@ -29,7 +40,11 @@ def summarise(model: Any) -> Summary:
         lines.append(
             f"{'Converged' if model.converged_ else 'Not converged'} after {model.n_iter_} iterations, on {n:.10g} rows"
         )
+        if getattr(model, "start_passes_", 0):
+            lines.append(f"Choosing the start took as much EM as {model.start_passes_:.1f} more iterations")
         if hasattr(model, "bic"):
+            lines += _shrinkage(model)
+            objective -= model.log_prior_
             free, deviance = model._n_parameters(), -2 * n * objective
             lines.append(
                 f"Log-likelihood {n * objective:.2f}, {free} parameters, "

@@ -6,16 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaln, digamma, gammaln
 
-from ..sources.source import Rows, Source, Summary
+from ..sources.source import Rows, Source, Sweepable
+from .columns import Columns
 from .family import Array, diagonals, per_component, squares
-from .floor import Columns
 from .gaussian import Gaussian
-from .normals import Moments, Normals, factorise
+from .normals import Moments, Normals, factorise, precisions_of
+from .prior import Prior
 from .structure import Structure
 from .student import StudentNormals
 
 
-class Prior(NamedTuple):
+class Hyperparameters(NamedTuple):
     process: bool  # a Dirichlet process, or else a Dirichlet distribution
     concentration: float
     mean_precision: float
@@ -84,18 +85,20 @@ class Bayesian(Gaussian):
     """
 
     def __init__(
-        self, structure: Structure, columns: Columns, reg_covar: float | None, prior: Prior, totals: Array
+        self, structure: Structure, columns: Columns, reg_covar: float | None, prior: Hyperparameters, totals: Array
     ) -> None:
         super().__init__(structure, columns, reg_covar)
-        self.prior, self.totals = prior, totals[:, None]
+        self.hyperparameters, self.totals = prior, totals[:, None]
+        self.shrinkable = False  # it has a prior of its own
+        self.prunes = True
         # Even an empty component has the floor, in case the default prior is singular.
         everything = np.arange(len(totals))
         self.prior_scatter = (
-            prior.covariance if reg_covar is not None else self.regularised(prior.covariance, everything)
+            prior.covariance if reg_covar is not None else self.floor.with_ridge(prior.covariance, everything)
         )
 
     def posterior(self, shares: Array, sets: Array) -> Posterior:
-        prior, counts = self.prior, shares * self.totals[sets]
+        prior, counts = self.hyperparameters, shares * self.totals[sets]
         concentration: tuple[Array, ...] = (prior.concentration + counts,)
         if prior.process:
             later = np.full(counts.shape, prior.concentration)
@@ -113,25 +116,37 @@ class Bayesian(Gaussian):
         shares, means, covariances = self.unpack(points)
         return self.posterior(shares, sets).normals(shares, means, *factorise(covariances)).within(self.structure)
 
-    def e_step(self, source: Source, points: Array, sets: Array) -> tuple[Array, Array | None]:  # type: ignore[override]
+    def e_step(  # type: ignore[override]
+        self, source: Sweepable, points: Array, sets: Array, prior: Prior | None = None
+    ) -> tuple[Array, Array | None]:
         old, totals = self.normals(points, sets), self.totals[sets]
-        least = self.ridge[sets] + diagonals(self.prior_scatter[sets]) / totals[..., None]
+        least = self.floor.ridge[sets] + diagonals(self.prior_scatter[sets]) / totals[..., None]
         likelihood, moments = old.expect(source, sets, least)
         if moments is None:
             return likelihood, None
         updated, posterior = self._update(moments, sets)
-        bound = posterior.log_normalisers(factorise(self.unpack(updated)[2])[0])
+        covariances = self.unpack(updated)[2]
+        bounded = self.floor.bounded(covariances, sets)
+        factors = factorise(bounded)[0]
+        bound = posterior.log_normalisers(factors)
+        if bounded is not covariances:  # the terms that cancel at the free maximum
+            products = precisions_of(factors) * (bounded - covariances)
+            bound += (posterior.dof / 2 * products.reshape(*products.shape[:2], -1).sum(axis=2)).sum(axis=1)
+            covariances[:] = bounded
         return likelihood - _expected_log_joint(old, moments) + bound / totals[:, 0], updated
 
-    def m_step(self, statistics: Array, points: Array, sets: Array) -> Array:  # type: ignore[override]
+    def m_step(self, statistics: Array, points: Array, sets: Array, prior: Prior | None = None) -> Array:  # type: ignore[override]
         return statistics
 
     def _update(self, moments: Moments, sets: Array) -> tuple[Array, Posterior]:
         shares = moments.counts / moments.counts.sum(axis=1, keepdims=True)
         posterior, counts = self.posterior(shares, sets), shares * self.totals[sets]
-        shift, trust = moments.means - self.prior.mean[sets], self.prior.mean_precision / posterior.mean_precision
+        shift, trust = (
+            moments.means - self.hyperparameters.mean[sets],
+            self.hyperparameters.mean_precision / posterior.mean_precision,
+        )
         between = squares(shift, moments.spreads)
-        scatter = self.regularised(moments.spreads + per_component(trust, between) * between, sets)
+        scatter = self.floor.with_ridge(moments.spreads + per_component(trust, between) * between, sets)
         scatter = self._shared(per_component(counts, scatter) * scatter)[:, : self.structure.shape[0]]
         if self.structure.name == "spherical":
             scatter = self.structure.nearest(scatter, shares, scatter)
@@ -143,11 +158,15 @@ class Bayesian(Gaussian):
     def from_labels(self, rows: Rows, labels: Array, sets: Array) -> Array:
         return self._update(self.labelled_moments(rows.labelled(labels), sets), sets)[0]
 
-    def rows_at_risk(self) -> int:
-        return 0
+    def for_starts(self) -> Gaussian:
+        return Gaussian(self.structure, self.columns, None)
 
-    def spikes(self, points: Array, sets: Array, summary: Summary) -> Array:
-        return np.zeros((len(points), self.k), bool)  # the prior bounds the likelihood
+    def from_start(self, points: Array) -> Array:
+        """Stick-breaking favours the early components, so the heaviest go first."""
+        return self.reordered(points, np.argsort(-points[:, : self.k], axis=1, kind="stable"))
+
+    def spikes(self, points: Array, sets: Array, prior: Prior | None) -> Array:
+        return np.zeros((len(points), self.k), bool)  # its prior bounds the likelihood
 
 
 def _expected_log_joint(normals: Normals, moments: Moments) -> Array:

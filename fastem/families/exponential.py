@@ -1,20 +1,33 @@
 """Mixtures of any exponential family, on the linear kernel. The source holds the sufficient statistics."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
 
 from ..kernels import sweep
 from ..kernels.kernel import Components, terms
 from ..kernels.launch import Job
 from ..kernels.linear import LINEAR, SPARSE
-from ..sources.source import Rows, Source, Summary
-from .distributions import ExponentialFamily
-from .family import EMPTY, Array, Family, pooled
+from ..sources.source import Rows, Source, Summary, Sweepable
+from .distributions import Bernoulli, ExponentialFamily, Poisson
+from .family import EMPTY, Array, Family, blended_counts, pooled
+from .prior import LEAST_SUPPORT, Prior, support_for
 
-Statistics = tuple[Array, Array]  # each component's share of the weight, and of the summed statistics
 EMBEDDED = 64  # wider data are projected to this many columns for k-means
+# A user's family may be undefined for a single tied value, so its components always have a trace of pseudo-rows.
+TRACE = 1e-8  # of a component's rows: far above rounding error, and far below any spread that sums can resolve
+FAR_SMALLER = 1e-4  # than the pooled mean: the trace would then begin to show in a statistic
+FEWEST_ROWS = 2  # to show a spread
+LONGEST_LEAP = 0.5  # in standard deviations of the statistics: the edge of a family is about 1 away, or further
+
+
+class Statistics(NamedTuple):
+    """Each component's share of the weight, and of the summed statistics."""
+
+    counts: Array
+    totals: Array
 
 
 class Exponential(Family):
@@ -23,11 +36,25 @@ class Exponential(Family):
     def __init__(self, distribution: ExponentialFamily, k: int, d: int, bases: Array) -> None:
         super().__init__(k, d, means=(k, d))
         self.distribution, self.bases = distribution, bases
+        self.collapsible = not isinstance(distribution, Poisson | Bernoulli)  # a count's probability cannot pass 1
+
+    def _natural(self, means: Array) -> tuple[Array, Array]:
+        """The natural parameters and log normalisers of a batch."""
+        natural, normalisers = self.distribution.natural(means.reshape(-1, self.d))
+        return np.reshape(natural, means.shape), np.reshape(normalisers, means.shape[:2])
+
+    def _log_densities(self, means: Array, targets: Array) -> Array:
+        """Each component's mean log density, less the base measure, on rows with the mean statistics `targets`."""
+        natural, normalisers = self._natural(means)
+        return (natural * targets).sum(axis=2) - normalisers
+
+    def _divergences(self, means: Array, targets: Array) -> Array:
+        return self._log_densities(targets, targets) - self._log_densities(means, targets)
 
     def job(self, points: Array, sets: Array, summary: Summary) -> Job:
         weights, means = self.unpack(points)
-        natural, normalisers = self.distribution.natural(means.reshape(-1, self.d))
-        natural, constant = np.reshape(natural, means.shape), np.log(weights) - np.reshape(normalisers, weights.shape)
+        natural, normalisers = self._natural(means)
+        constant = np.log(weights) - normalisers
         constant[weights == 0] = -np.inf
         constant[~np.isfinite(natural).all(axis=2)] = np.nan
         # The log density is what is left when large products cancel, so float32 serves only for small ones.
@@ -42,24 +69,32 @@ class Exponential(Family):
         components = Components(np.ascontiguousarray(natural, precision), nothing[..., None], table, nothing)
         return Job(LINEAR, components, sets, constant if small else None)
 
-    def _sweep(self, source: Source, job: Job) -> tuple[Array, Statistics]:
+    def _sweep(self, source: Sweepable, job: Job) -> tuple[Array, Statistics]:
         sums, k = source.sweep(job), self.k
         totals = sums[:, 1 + k :]
         totals = totals.reshape(-1, self.d, k).swapaxes(1, 2) if job.kernel is SPARSE else totals.reshape(-1, k, self.d)
-        return sums[:, 0], (sums[:, 1 : 1 + k], totals)
+        return sums[:, 0], Statistics(sums[:, 1 : 1 + k], totals)
 
-    def e_step(self, source: Source, points: Array, sets: Array) -> tuple[Array, Statistics | None]:
+    def e_step(
+        self, source: Sweepable, points: Array, sets: Array, prior: Prior | None = None
+    ) -> tuple[Array, Statistics | None]:
         job = self.job(points, sets, source.summary)
         valid = (job.components.terms[:, 0] < np.inf).all(axis=1)
         if not valid.any():
             return np.full(len(sets), np.nan), None
         likelihood, statistics = self._sweep(source, job)
+        if prior is not None:
+            likelihood = likelihood + self.pseudo_likelihood(points, prior)
         return np.where(valid, likelihood + self.bases[sets], np.nan), statistics
 
-    def m_step(self, statistics: Statistics, points: Array, sets: Array) -> Array:
+    def m_step(self, statistics: Statistics, points: Array, sets: Array, prior: Prior | None = None) -> Array:
         counts, totals = statistics
         counts = np.where(counts < EMPTY, 0, counts)
-        means = np.where(counts[..., None] > 0, totals / counts[..., None], self.unpack(points)[1])
+        masses = counts[..., None]
+        if prior is not None:
+            shares = prior.shares()[..., None]
+            masses, totals = masses + shares, totals + shares * prior.targets
+        means = np.where(counts[..., None] > 0, totals / masses, self.unpack(points)[1])
         return self.pack(counts / counts.sum(axis=1, keepdims=True), means.clip(*self.distribution.bounds))
 
     def from_labels(self, rows: Rows, labels: Array, sets: Array) -> Array:
@@ -68,6 +103,8 @@ class Exponential(Family):
         counts, totals = self._sweep(rows.labelled(labels), flat.job(points, sets, rows.summary))[1]
         # Each component also gets one average row, since EM can never leave a rate of 0.
         row = 1 / rows.summary.counted[sets, None, None]
+        if self.collapsible:
+            row = row * _scale_ratios(Statistics(counts, totals))[..., None]
         means = (totals + row * totals.sum(axis=1, keepdims=True)) / (counts[..., None] + row)
         return self.pack(counts / counts.sum(axis=1, keepdims=True), means)
 
@@ -75,14 +112,71 @@ class Exponential(Family):
         points = self.pack(np.ones((len(sets), self.k)), np.tile(self.given["means"], (len(sets), 1, 1)))
         return rows.evaluate(self.job(points, sets, rows.summary), sweep.LABELS)
 
-    def blend(self, points: Array, statistics: Statistics, step: float, sets: Array) -> Statistics:
-        (weights, means), (counts, totals) = self.unpack(points), statistics
-        return (1 - step) * weights + step * counts, (1 - step) * weights[..., None] * means + step * totals
+    def implied(self, points: Array, sets: Array, prior: Prior | None) -> Statistics:
+        weights, means = self.unpack(points)
+        totals = weights[..., None] * means
+        if prior is not None:
+            totals += prior.shares()[..., None] * (means - prior.targets)
+        return Statistics(weights, totals)
+
+    def blend(self, old: Statistics, new: Statistics, step: Array, points: Array) -> Statistics:
+        counts = blended_counts(old.counts, new.counts, step)[0]
+        return Statistics(counts, old.totals + step[..., None] * (new.totals - old.totals))
+
+    def prior(
+        self, statistics: Statistics, points: Array, sets: Array, sample_size: Array, last: Prior | None
+    ) -> Prior:
+        counts, totals = statistics
+        targets = totals.sum(axis=1, keepdims=True).clip(*self.distribution.bounds)
+        support = np.zeros(counts.shape)
+        if self.collapsible:
+            trace = _trace(statistics) * sample_size[:, None]
+            # A component that merely outgrew its trace, by moving to a far smaller scale, has not collapsed.
+            collapsed = self.spikes(points, sets, last) & (last is None or trace > last.support / 100)
+            support = np.maximum(support_for(counts * sample_size[:, None], FEWEST_ROWS), np.where(collapsed, 1, trace))
+        return Prior(np.zeros(len(sets)), support, targets, sample_size)
+
+    def safeguard(self, source: Source, points: Array, sets: Array) -> Prior | None:
+        statistics = self.e_step(source, points, sets)[1] if self.collapsible else None
+        if statistics is None:
+            return None
+        prior = self.prior(statistics, points, sets, source.summary.sample_size[sets], None)
+        return prior._replace(support=_trace(statistics) * prior.sample_size[:, None])
+
+    def pseudo_likelihood(self, points: Array, prior: Prior) -> Array:
+        return (prior.shares() * self._log_densities(self.unpack(points)[1], prior.targets)).sum(axis=1)
+
+    def best_pseudo_likelihood(self, prior: Prior) -> Array:
+        return (prior.shares() * self._log_densities(prior.targets, prior.targets)).sum(axis=1)
+
+    def shrinkage_unit(self) -> float:
+        return 16.0
+
+    def spikes(self, points: Array, sets: Array, prior: Prior | None) -> Array:
+        """Where a trace of a pseudo-row gives a component all its spread, it costs half a nat for each real row."""
+        weights, means = self.unpack(points)
+        if prior is None or not self.collapsible:
+            return np.zeros(weights.shape, bool)
+        costs = prior.shares() * self._divergences(means, prior.targets)
+        return (prior.pseudo_rows() < LEAST_SUPPORT) & (costs > weights / 4) & (weights > 0)
+
+    def lacks_support(self, points: Array, sets: Array, prior: Prior) -> Array:
+        return np.count_nonzero(self.spikes(points, sets, prior), axis=1) > 0
 
     def constrain(self, proposals: Array, plain: Array, sets: Array) -> Array:
-        means, safe = proposals[:, self.k :], plain[:, self.k :]
+        means, safe = self.unpack(proposals)[1], self.unpack(plain)[1]
         means[:] = means.clip(*(0.1 * safe + 0.9 * bound for bound in self.distribution.bounds))
+        if self.collapsible:
+            # A step towards the pooled mean cannot leave the family, and shows whether its edge is near.
+            inward = pooled(safe, plain[:, : self.k]) - safe
+            leaps = np.where(self._lengths(safe, inward, 1e-4) < 100, means - safe, 0)
+            means[:] = safe + leaps * np.minimum(LONGEST_LEAP / self._lengths(safe, leaps, 1e-6), 1)
         return super().constrain(proposals, plain, sets)
+
+    def _lengths(self, means: Array, steps: Array, share: float) -> Array:
+        """The steps' lengths in standard deviations of the statistics, from taking only a `share` of each."""
+        change = self._natural(means + share * steps)[0] - self._natural(means)[0]
+        return np.sqrt(abs((change * steps).sum(axis=2, keepdims=True)) / share)
 
     def scales(self, points: Array) -> Array:
         weights, means = self.unpack(points)
@@ -90,21 +184,34 @@ class Exponential(Family):
         return self.pack(1 / (root + 1e-3), root[..., None] / np.sqrt(pooled(means * means, weights) + 1e-300))
 
     def valid(self, points: Array) -> Array:
-        natural, normalisers = self.distribution.natural(self.unpack(points)[1].reshape(-1, self.d))
-        finite = np.isfinite(np.sum(natural, axis=1) + normalisers).reshape(-1, self.k)
-        return super().valid(points) & finite.all(axis=1)
+        natural, normalisers = self._natural(self.unpack(points)[1])
+        return super().valid(points) & np.isfinite(natural.sum(axis=2) + normalisers).all(axis=1)
 
     def embed(self, rows: Rows) -> Array:
         x: Any = self.distribution.embed(
             rows.x if rows.summary.sparse else rows.x.reshape(-1, self.d).astype(float, order="C")
         )
         if self.d > 4 * EMBEDDED:
-            x = x @ np.random.default_rng(0).standard_normal((self.d, EMBEDDED))
+            x = x[:, np.unique(x.indices)] if sparse.issparse(x) else x  # most hashed columns are empty
+            if min(x.shape) > EMBEDDED:
+                left, lengths, _ = randomized_svd(x, EMBEDDED, n_iter=2, random_state=0)
+                x = left * lengths
         x = (x.toarray() if sparse.issparse(x) else x).reshape(len(rows.summary.totals), rows.summary.n_rows, -1)
         return x - x[:, :1]
 
     def work(self, summary: Summary) -> float:
         return self.k * (2 * min(self.d, 4 * EMBEDDED) + 24)
+
+
+def _scale_ratios(statistics: Statistics) -> Array:
+    """For each component: 1, or less if one of its statistics is so small that a pooled row would swamp it."""
+    counts, totals = statistics
+    ratios = abs(totals / counts[..., None] / totals.sum(axis=1, keepdims=True))
+    return (ratios / FAR_SMALLER).min(axis=2, initial=1, where=ratios > EMPTY)  # a statistic of 0 has no scale
+
+
+def _trace(statistics: Statistics) -> Array:
+    return TRACE * statistics.counts * _scale_ratios(statistics)
 
 
 class _Flat(ExponentialFamily):

@@ -2,16 +2,24 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..kernels.launch import Job
-from ..sources.source import Rows, Source, Summary
+from ..sources.source import Rows, Source, Summary, Sweepable
+from .prior import Prior
 
 Array = np.ndarray
 FIRST_SET = np.zeros(1, np.int64)  # the `sets` of one mixture on one data set
 EMPTY = 1e-15  # a component with less than this share of the weight has none
+CANCELLED = 1e-4  # nor has one that keeps less than this of its count, since float32 sums leave a smaller remainder
+
+# The default tolerance.
+FEWEST_NATS = 3e-3  # in total: BIC is then right to 0.01
+TOTAL_NATS = 1e-5  # for each parameter, times k cubed: a tenth of the least that let simulated plateaus pass for maxima
+NATS_A_PARAMETER, LOOSEST = 3e-7, (3e-5, 1e-2)  # for each row: far below the sampling noise of small data
+TIGHTEST = 1e-8  # for each row: about the rounding error of a pass in float32
 
 
 class Family(ABC):
@@ -19,6 +27,9 @@ class Family(ABC):
 
     `sets` gives each mixture's data set. Statistics are averages over the rows, so counts sum to 1.
     """
+
+    shrinkable = True  # whether a prior has any parameter to act on
+    prunes = False  # whether it empties components by design
 
     def __init__(self, k: int, d: int, **shapes: tuple[int, ...]) -> None:
         self.k, self.d = k, d
@@ -42,16 +53,24 @@ class Family(ABC):
             points[:, self.fields[name][0]] = values.ravel()
         return points
 
+    def reordered(self, points: Array, order: Array) -> Array:
+        """The points with their components in a new order, (mixtures, k). What the components share stays."""
+        mixture = np.arange(len(points))[:, None]
+        return self.pack(*(part[mixture, order] if part.shape[1] == self.k else part for part in self.unpack(points)))
+
     @abstractmethod
     def job(self, points: Array, sets: Array, summary: Summary) -> Job:
         """The numbers that the sweep needs."""
 
     @abstractmethod
-    def e_step(self, source: Source, points: Array, sets: Array) -> tuple[Array, Any]:
-        """The objective for each unit of weight, NaN at an invalid point, and the statistics."""
+    def e_step(self, source: Sweepable, points: Array, sets: Array, prior: Prior | None = None) -> tuple[Array, Any]:
+        """The objective for each unit of weight, NaN at an invalid point, and the statistics.
+
+        The objective is the log-likelihood of the rows, and of any pseudo-rows.
+        """
 
     @abstractmethod
-    def m_step(self, statistics: Any, points: Array, sets: Array) -> Array:
+    def m_step(self, statistics: Any, points: Array, sets: Array, prior: Prior | None = None) -> Array:
         """The best points for the statistics. An empty component keeps its parameters, at weight 0."""
 
     @abstractmethod
@@ -59,8 +78,43 @@ class Family(ABC):
         """A start for each row of `labels`, which puts every row of data in one component."""
 
     @abstractmethod
-    def blend(self, points: Array, statistics: Any, step: float, sets: Array) -> Any:
-        """The statistics that the points imply, moved a share `step` of the way to new ones."""
+    def implied(self, points: Array, sets: Array, prior: Prior | None) -> Any:
+        """Statistics from which the M-step would give these points."""
+
+    @abstractmethod
+    def blend(self, old: Any, new: Any, step: Array, points: Array) -> Any:
+        """Old statistics, moved a share `step` (mixtures, 1) of the way to new ones. A negative step removes rows."""
+
+    @abstractmethod
+    def prior(self, statistics: Any, points: Array, sets: Array, sample_size: Array, last: Prior | None) -> Prior:
+        """The targets and the support that suit a fit which ran under the `last` prior, with no shrinkage yet."""
+
+    @abstractmethod
+    def pseudo_likelihood(self, points: Array, prior: Prior) -> Array:
+        """The log-likelihood of the pseudo-rows, for each real row."""
+
+    @abstractmethod
+    def best_pseudo_likelihood(self, prior: Prior) -> Array:
+        """The same where each component is its target. Less this, it is the log prior, which is at most 0."""
+
+    @abstractmethod
+    def shrinkage_unit(self) -> float:
+        """A middling number of pseudo-rows, around which the best is looked for."""
+
+    def safeguard(self, source: Source, points: Array, sets: Array) -> Prior | None:
+        """Any prior that even a first run needs, before a fit has shown what suits it."""
+        return None
+
+    @abstractmethod
+    def lacks_support(self, points: Array, sets: Array, prior: Prior) -> Array:
+        """Which mixtures have a component that its rows and pseudo-rows cannot determine."""
+
+    def for_starts(self) -> "Family":
+        """The family that looks for starts. Its points serve as this one's, by way of `from_start`."""
+        return self
+
+    def from_start(self, points: Array) -> Array:
+        return points
 
     @abstractmethod
     def embed(self, rows: Rows) -> Array:
@@ -81,13 +135,13 @@ class Family(ABC):
     def tolerance(self, summary: Summary) -> Array:
         """The default bound on the gain still to come, for each row of each set.
 
-        Sampling noise grows with the parameters and shrinks with the rows, and this stays far below it.
-        Small models are held tighter still: their flat valleys are long, and their passes cheap.
+        Where clusters overlap, EM crosses plateaus on which it gains almost nothing for dozens of steps. Only a
+        bound on the total gain tells those from a maximum, however many rows there are. It grows steeply with the
+        components, because many of them have many maxima, which differ by more than what is left of any one climb.
         """
-        return np.maximum(
-            min(3e-9 * self.size * min(self.size, 100), 3e-3),
-            np.minimum(3e-3 / np.maximum(summary.totals, summary.counted), 3e-5),
-        )
+        nats = max(FEWEST_NATS, TOTAL_NATS * self.size * self.k**3)
+        loosest = np.clip(NATS_A_PARAMETER * self.size, *LOOSEST)
+        return np.clip(nats / summary.sample_size, TIGHTEST, loosest)
 
     def rough(self) -> "Family":
         """A family that is good enough to tell which rows are unusual."""
@@ -96,10 +150,6 @@ class Family(ABC):
     def rows_needed(self) -> int:
         """The rows that it takes to get one component roughly right."""
         return 64
-
-    def rows_at_risk(self) -> int:
-        """A component with fewer rows may be on its way to a spike."""
-        return 0
 
     def local_scales(self) -> Array | None:
         """The spread of each embedded column within clusters, (sets, columns), if it is known."""
@@ -115,32 +165,52 @@ class Family(ABC):
     def scales(self, points: Array) -> Array:
         """What multiplies a change in each coordinate to make it free of units."""
 
-    def spikes(self, points: Array, sets: Array, summary: Summary) -> Array:
-        """Which components, (mixtures, k), have collapsed inside another."""
-        return np.zeros((len(points), self.k), bool)
+    def feasible(self, points: Array, sets: Array) -> Array:
+        """Starts, moved inside any bounds that the M-step keeps to."""
+        return points
+
+    @abstractmethod
+    def spikes(self, points: Array, sets: Array, prior: Prior | None) -> Array:
+        """Which components, (mixtures, k), have collapsed, so that their likelihood is an artefact."""
 
     def valid(self, points: Array) -> Array:
         return np.isfinite(points).all(axis=1)
 
 
-class Problem(NamedTuple):
-    """A family on a source, as the loop sees it."""
+class Problem:
+    """A family on a source, under a prior, as the loop sees it."""
 
-    family: Family
-    source: Source
-    sets: Array
+    def __init__(self, family: Family, source: Source, sets: Array, prior: Prior | None = None) -> None:
+        self.family, self.source, self.sets = family, source, sets
+        self.prior = prior if prior is not None and prior.pseudo_rows().any() else None
+        self.offsets = np.zeros(len(sets)) if self.prior is None else family.best_pseudo_likelihood(self.prior)
+
+    def _prior_of(self, active: Array) -> Prior | None:
+        return self.prior if self.prior is None or len(active) == len(self.sets) else self.prior.take(active)
 
     def e_step(self, points: Array, active: Array) -> tuple[Array, Any]:
-        return self.family.e_step(self.source, points, self.sets[active])
+        objective, statistics = self.family.e_step(self.source, points, self.sets[active], self._prior_of(active))
+        return (objective if self.prior is None else objective - self.offsets[active]), statistics
 
     def m_step(self, statistics: Any, points: Array, active: Array) -> Array:
-        return self.family.m_step(statistics, points, self.sets[active])
+        return self.family.m_step(statistics, points, self.sets[active], self._prior_of(active))
 
     def constrain(self, proposals: Array, plain: Array, active: Array) -> Array:
         return self.family.constrain(proposals, plain, self.sets[active])
 
     def scales(self, points: Array, active: Array) -> Array:
         return self.family.scales(points)
+
+    def log_prior(self, points: Array) -> Array:
+        """For each row."""
+        return self.offsets if self.prior is None else self.family.pseudo_likelihood(points, self.prior) - self.offsets
+
+
+def blended_counts(old: Array, new: Array, step: Array) -> tuple[Array, Array]:
+    """The counts after a `Family.blend`, and the new statistics' share of each."""
+    counts = (1 - step) * old + step * new
+    remains = counts > CANCELLED * old
+    return np.where(remains, counts, 0), np.where(remains, step * new / counts, 0)
 
 
 def per_component(values: Array, like: Array) -> Array:

@@ -1,67 +1,80 @@
-"""The default floor under the variances, which follows each column's scale within its clusters."""
+"""The floor under covariances: a small ridge that keeps them invertible, and a bound that rounded columns need."""
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
-from ..sources.sampling import draw, stratified
-from ..sources.source import Rows, Source
-from .family import Array
+from ..kernels.cholesky import is_definite, whitening_factors
+from .columns import Columns
+from .family import Array, from_diagonals, per_component
+from .structure import Structure
 
-SHARE = 1e-7  # of the squared local scale
-SAMPLE_ROWS = 4096
-WINDOW = 16
-
-
-class Columns(NamedTuple):
-    """A robust centre and a within-cluster scale for each column: (sets, d)."""
-
-    centres: Array
-    scales: Array
+RIDGE = 1e-7  # of a column's squared local scale: too small to move a fit, and enough to invert one in float64
+JITTER = 1e-11  # of its own variances: keeps the widest collinear component invertible
 
 
-def _extremes(rows: Rows) -> Array:
-    x = rows.x if rows.weights is None else np.where(rows.weights[..., None] > 0, rows.x, np.nan)
-    return np.concatenate([np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)])
+class Floor:
+    """For each data set. A number for `reg_covar` is the ridge, and there is then no bound. None follows the columns.
 
-
-def measure_columns(source: Source, k: int) -> Columns:
-    """The local scale is the width that a column's distinct values would fill at their greatest density.
-
-    It needs no clustering, so every start shares one floor. Offsets, outliers, ties and the distances
-    between clusters leave it alone.
+    The bound is a standard deviation of half a column's resolution. That is the spread of rows that are split
+    evenly between two neighbouring values, so a component gains nothing by taking the rows of one value.
     """
-    summary = source.summary
-    sampled = len(summary.totals) == 1 and max(summary.totals[0], summary.counted[0]) > SAMPLE_ROWS
-    if sampled or not isinstance(source, Rows) or (len(summary.totals) == 1 and summary.n_rows > SAMPLE_ROWS):
-        rows: Source = (stratified if sampled else draw)(source, SAMPLE_ROWS, 0).as_rows(source)
-    else:
-        rows = source
-    assert isinstance(rows, Rows)
-    values = np.array(rows.x.swapaxes(1, 2), float, order="C")
-    if rows.weights is not None:
-        np.copyto(values, np.nan, where=rows.weights[:, None] == 0)
-    centres, scales = _densest(values, k)
-    if sampled and not (scales > 0).all():  # the sample may have missed a column's rare values
-        extremes = np.concatenate(list(source.map(_extremes)))
-        low, high = np.fmin.reduce(extremes), np.fmax.reduce(extremes)
-        centres, scales = np.where(scales > 0, centres, low), np.where(scales > 0, scales, high - low)
-    if not (varies := scales > 0).all():  # a constant column borrows the others' scale
-        typical = np.exp(np.log(np.where(varies, scales, 1)).sum(axis=1) / np.maximum(varies.sum(axis=1), 1))
-        scales = np.where(varies, scales, np.fmax(typical[:, None], 1e-3 * abs(centres)))
-    return Columns(centres, scales)
 
+    def __init__(self, structure: Structure, columns: Columns, reg_covar: float | None) -> None:
+        self.diagonal, self.automatic = structure.diagonal, reg_covar is None
+        if reg_covar is None:
+            ridge, self.resolutions = RIDGE * columns.scales**2, columns.resolutions
+        else:
+            ridge, self.resolutions = np.full(columns.scales.shape, float(reg_covar)), np.zeros(columns.scales.shape)
+        bound = self.resolutions / 2
+        if structure.spherical:  # one variance serves all columns, so it must not swamp the smallest
+            ridge[:], bound[:] = ridge.min(axis=1, keepdims=True), bound.min(axis=1, keepdims=True)
+        self.ridge, self.bound = ridge[:, None], bound[:, None]  # (sets, 1, d)
+        self.rounded = np.flatnonzero(bound.any(axis=0))
 
-def _densest(values: Array, k: int) -> tuple[Array, Array]:
-    """For each row of values, which this sorts: the median distinct value and the local scale. NaN is no value."""
-    values.sort()
-    repeats = values[..., 1:] == values[..., :-1]
-    if repeats.any():
-        values[..., 1:][repeats] = np.nan
-        values.sort()
-    gaps = np.maximum(np.count_nonzero(values == values, axis=2) - 1, 0)
-    windows, widths = np.clip(gaps // (2 * k), 1, WINDOW), np.zeros(gaps.shape)
-    for window in np.unique(windows):
-        chosen = values[windows == window]
-        widths[windows == window] = np.fmin.reduce(chosen[:, window:] - chosen[:, :-window], axis=1, initial=np.nan)
-    return np.take_along_axis(values, gaps[..., None] // 2, axis=2)[..., 0], widths * gaps / windows
+    @cached_property
+    def _added(self) -> Array:
+        return from_diagonals(self.ridge, self.diagonal)
+
+    @cached_property
+    def _widening(self) -> Array | float:
+        return 1 + JITTER * np.eye(self.ridge.shape[2]) if self.automatic and not self.diagonal else 1.0
+
+    def with_ridge(self, covariances: Array, sets: Array) -> Array:
+        return covariances * self._widening + self._added.take(sets, 0)
+
+    def without_ridge(self, covariances: Array, sets: Array) -> Array:
+        return (covariances - self._added.take(sets, 0)) / self._widening
+
+    def bounded(self, covariances: Array, sets: Array) -> Array:
+        """The likeliest covariances that are nowhere below the bound. If none is below it, the same array."""
+        if not len(self.rounded):
+            return covariances
+        bound = self.bound.take(sets, 0)
+        if self.diagonal:
+            return np.maximum(covariances, bound**2) if (covariances < bound**2).any() else covariances
+        below = ~is_definite(covariances - from_diagonals(bound**2, False))
+        if not below.any():
+            return covariances
+        mixtures, components = below.nonzero()
+        units = bound[mixtures][..., self.rounded]
+        precisions, axes = np.linalg.eigh(self._precisions(covariances[below], units))
+        lifts = axes * np.sqrt(1 - 1 / np.maximum(precisions, 1))[:, None] * units.swapaxes(1, 2)
+        raised = covariances.copy()
+        cells = mixtures[:, None, None], components[:, None, None], self.rounded[:, None], self.rounded
+        raised[cells] += lifts @ lifts.swapaxes(1, 2)
+        return raised
+
+    def scaled_up(self, covariances: Array, sets: Array) -> Array:
+        """Each mixture's covariances, times the least factor that meets the bound. That keeps any structure."""
+        bound = self.bound.take(sets, 0)
+        if self.diagonal:
+            precisions = bound**2 / covariances
+        else:
+            precisions = np.linalg.eigvalsh(self._precisions(covariances, bound[:, :, None, self.rounded]))
+        return covariances * per_component(precisions.max(axis=(1, 2), initial=1)[:, None], covariances)
+
+    def _precisions(self, covariances: Array, units: Array) -> Array:
+        """The rounded columns' precision matrices, in units of the bound: no eigenvalue may then be above 1."""
+        roots = np.nan_to_num(whitening_factors(covariances))[..., self.rounded] * units
+        return roots.swapaxes(-1, -2) @ roots

@@ -1,25 +1,27 @@
-"""The Gaussian mixture, fitted by maximum likelihood."""
+"""The Gaussian mixture, fitted by maximum likelihood or with shrunken covariances."""
 
+import copy
 from collections.abc import Collection
-from functools import cached_property
 
 import numpy as np
 
 from ..kernels import sweep
 from ..kernels.launch import Job
-from ..sources.source import Rows, Source, Summary
-from . import floor
-from .family import EMPTY, Array, Family, diagonals, from_diagonals, per_component, pooled, squares
-from .floor import Columns
-from .normals import SINGULAR, Moments, Normals, factorise
+from ..sources.source import Rows, Source, Summary, Sweepable
+from .columns import Columns
+from .family import EMPTY, Array, Family, blended_counts, diagonals, from_diagonals, per_component, pooled, squares
+from .floor import Floor
+from .normals import SINGULAR, Moments, Normals, cross_entropies, factorise
+from .prior import Prior
+from .shrinkage import covariance_support, covariance_targets
 from .spikes import find_spikes
 from .structure import Structure
 
-JITTER = 1e-11  # of its own variances: with the default floor, keeps the widest collinear component invertible
+ALTERNATIONS = 3  # between the bound and the structure, after which little is left to make up by scaling
 
 
 class Gaussian(Family):
-    """Weights, means and covariances. `reg_covar` is added to the variances; None takes it from the columns."""
+    """Weights, means and covariances. `reg_covar` is added to the variances; None takes the floor from the columns."""
 
     def __init__(
         self,
@@ -32,21 +34,8 @@ class Gaussian(Family):
         k, d = structure.k, structure.d
         super().__init__(k, d, means=(k, d), covariances=structure.shape, **more)
         self.structure, self.columns, self.fixed = structure, columns, fixed
-        self.automatic = reg_covar is None
-        ridge = (
-            floor.SHARE * columns.scales**2 if reg_covar is None else np.full(columns.scales.shape, float(reg_covar))
-        )
-        if structure.code[1] == "I":  # one variance serves all columns, so it must not swamp the smallest
-            ridge[:] = ridge.min(axis=1, keepdims=True)
-        self.ridge = ridge[:, None]
-
-    @cached_property
-    def floor(self) -> Array:
-        return from_diagonals(self.ridge, self.structure.diagonal)
-
-    @cached_property
-    def widening(self) -> Array | float:
-        return 1 + JITTER * np.eye(self.d) if self.automatic and not self.structure.diagonal else 1.0
+        self.floor = Floor(structure, columns, reg_covar)
+        self.shrinkable = "covariances" not in fixed
 
     def normals(self, points: Array, sets: Array) -> Normals:
         weights, means, covariances = self.unpack(points)
@@ -55,36 +44,70 @@ class Gaussian(Family):
     def job(self, points: Array, sets: Array, summary: Summary) -> Job:
         return self.normals(points, sets).job(sets, summary)
 
-    def e_step(self, source: Source, points: Array, sets: Array) -> tuple[Array, Moments | None]:
-        return self.normals(points, sets).expect(source, sets, self.ridge.take(sets, 0))
+    def e_step(
+        self, source: Sweepable, points: Array, sets: Array, prior: Prior | None = None
+    ) -> tuple[Array, Moments | None]:
+        normals = self.normals(points, sets)
+        likelihood, moments = normals.expect(source, sets, self.floor.ridge.take(sets, 0))
+        return (likelihood if prior is None else likelihood + _pseudo_likelihood(normals.factors, prior)), moments
 
-    def m_step(self, statistics: Moments, points: Array, sets: Array) -> Array:
-        return self.pack(*self.maximise(statistics, self.unpack(points), sets))
+    def m_step(self, statistics: Moments, points: Array, sets: Array, prior: Prior | None = None) -> Array:
+        return self.pack(*self.maximise(statistics, self.unpack(points), sets, prior))
 
-    def maximise(self, moments: Moments, old: list[Array], sets: Array) -> tuple[Array, Array, Array]:
+    def maximise(
+        self, moments: Moments, old: list[Array], sets: Array, prior: Prior | None = None
+    ) -> tuple[Array, Array, Array]:
         (counts, means, spreads, _), (old_weights, old_means, old_covariances) = moments, old
         if "means" in self.fixed:
             spreads, means = spreads + self.alike(squares(means - old_means, spreads), counts), old_means
-        covariances = self.regularised(spreads, sets)
+        covariances = self.floor.with_ridge(spreads, sets)
         if np.count_nonzero(empty := counts < EMPTY):
             counts, means = np.where(empty, 0, counts), np.where(empty[..., None], old_means, means)
             if self.structure.shape[0] == self.k:
                 covariances = np.where(per_component(empty, covariances), old_covariances, covariances)
-        weights = counts / np.add.reduce(counts, 1, keepdims=True)
-        return (
-            old_weights if "weights" in self.fixed else weights,
-            means,
-            old_covariances
-            if "covariances" in self.fixed
-            else self.structure.nearest(covariances, weights, old_covariances),
-        )
+        weights = masses = counts / np.add.reduce(counts, 1, keepdims=True)
+        if prior is not None:
+            shares = prior.shares()
+            covariances += self._pull(weights, shares, covariances) * (prior.targets - covariances)
+            masses = (weights + shares) / (1 + shares.sum(axis=1, keepdims=True))
+        if "covariances" in self.fixed:
+            covariances = old_covariances
+        else:
+            covariances = self._constrained(covariances, masses, old_covariances, sets)
+        return old_weights if "weights" in self.fixed else weights, means, covariances
+
+    def _pull(self, weights: Array, shares: Array, like: Array) -> Array:
+        """The pseudo-rows' part in each covariance."""
+        if self.structure.shape[0] < self.k:
+            weights, shares = weights.sum(axis=1, keepdims=True), shares.sum(axis=1, keepdims=True)
+        return per_component(shares / (weights + shares + 1e-300), like)
+
+    def _constrained(self, covariances: Array, masses: Array, previous: Array, sets: Array) -> Array:
+        """The likeliest covariances that the structure and the floor allow, given each component's own."""
+        found = self.structure.nearest(covariances, masses, previous)
+        allowed = self._allowed(found, masses, sets)
+        if self.structure.linear or allowed is found:
+            return allowed
+        # No formula meets both constraints at once, so a step that would lower the objective is not taken.
+        found = self.structure.nearest(self.floor.bounded(covariances, sets), masses, previous)
+        found = self._allowed(found, masses, sets)
+        new, old = ((masses * cross_entropies(covariances, factorise(c)[0])).sum(axis=1) for c in (found, previous))
+        return np.where(per_component((new > old)[:, None], found), previous, found)
+
+    def _allowed(self, covariances: Array, weights: Array, sets: Array) -> Array:
+        """Covariances of the structure, raised to the floor's bound within it. If they meet it, the same array."""
+        if self.structure.linear:
+            return self.floor.bounded(covariances, sets)
+        for _ in range(ALTERNATIONS):
+            bounded = self.floor.bounded(covariances, sets)
+            if bounded is covariances:
+                return covariances
+            covariances = self.structure.nearest(bounded, weights, covariances)
+        return self.floor.scaled_up(covariances, sets)
 
     def alike(self, values: Array, weights: Array) -> Array:
         """Values for each component, pooled if the components share one covariance matrix."""
         return pooled(values, weights) if self.structure.shape[0] < self.k else values
-
-    def regularised(self, spreads: Array, sets: Array) -> Array:
-        return spreads * self.widening + self.floor.take(sets, 0)
 
     def broad(self, sets: Array) -> list[Array]:
         """Weights, means and covariances that put every component in the middle of the data."""
@@ -99,14 +122,15 @@ class Gaussian(Family):
     def labelled_moments(self, source: Source, sets: Array) -> Moments:
         """The moments of a source whose rows all have known components."""
         weights, means, covariances = self.broad(sets)
-        moments = Normals(weights, means, *factorise(covariances)).expect(source, sets, self.ridge[sets])[1]
+        moments = Normals(weights, means, *factorise(covariances)).expect(source, sets, self.floor.ridge[sets])[1]
         assert moments is not None
         return moments
 
     def from_labels(self, rows: Rows, labels: Array, sets: Array) -> Array:
         moments, (weights, means, covariances) = self.labelled_moments(rows.labelled(labels), sets), self.broad(sets)
         if not self.structure.linear:  # these rules start from the previous covariances
-            covariances = self.regularised(pooled(moments.spreads, moments.counts), sets).repeat(self.k, axis=1)
+            covariances = self.floor.with_ridge(pooled(moments.spreads, moments.counts), sets)
+            covariances = self.floor.bounded(covariances, sets).repeat(self.k, axis=1)
         if "means" in self.fixed:
             means[:] = self.given["means"]
         return self.pack(*self.maximise(moments, [weights, means, covariances], sets))
@@ -114,9 +138,11 @@ class Gaussian(Family):
     def constrain(self, proposals: Array, plain: Array, sets: Array) -> Array:
         if "weights" not in self.fixed:
             super().constrain(proposals, plain, sets)
-        if not self.structure.linear and "covariances" not in self.fixed:
+        if "covariances" not in self.fixed and (len(self.floor.rounded) or not self.structure.linear):
             weights, _, covariances, *_ = self.unpack(proposals)
-            covariances[:] = self.structure.nearest(covariances, weights, self.unpack(plain)[2])
+            if not self.structure.linear:
+                covariances[:] = self.structure.nearest(covariances, weights, self.unpack(plain)[2])
+            covariances[:] = self._allowed(covariances, weights, sets)
         return proposals
 
     def scales(self, points: Array) -> Array:
@@ -127,23 +153,60 @@ class Gaussian(Family):
         second = second * per_component(root, second) if second.shape[1] == self.k else second
         return self.pack(1 / (root + 1e-3), inverse * root[..., None], second)
 
-    def blend(self, points: Array, statistics: Moments, step: float, sets: Array) -> Moments:
-        weights, means, covariances, *_ = self.unpack(points)
-        spreads = (covariances - self.floor[sets]) / self.widening
-        old, new = (1 - step) * weights, step * statistics.counts
-        share = new / np.maximum(old + new, 1e-300)
-        shift = statistics.means - means
-        between = squares(shift, spreads)
-        between = self.alike(between * per_component(share * (1 - share), between), old + new)
-        spreads += per_component(self.alike(share, old + new), spreads) * (statistics.spreads - spreads) + between
-        return Moments(old + new, means + share[..., None] * shift, spreads, statistics.extras)
-
-    def spikes(self, points: Array, sets: Array, summary: Summary) -> Array:
-        weights, means, covariances, *_ = self.unpack(points)
+    def feasible(self, points: Array, sets: Array) -> Array:
         if "covariances" in self.fixed:
-            return super().spikes(points, sets, summary)
-        rows = np.maximum(summary.totals, summary.counted)[sets]
-        return find_spikes(weights, means, covariances, factorise(covariances)[0], self.ridge[sets], rows)
+            return points
+        weights, means, covariances, *others = self.unpack(points)
+        return self.pack(weights, means, self._allowed(covariances, weights, sets), *others)
+
+    def implied(self, points: Array, sets: Array, prior: Prior | None) -> Moments:
+        weights, means, covariances, *_ = self.unpack(points)
+        if prior is not None:
+            pull = self._pull(weights, np.where(weights > 0, prior.shares(), 0), covariances)
+            covariances = (covariances - pull * prior.targets) / (1 - pull)
+        return Moments(weights, means, self.floor.without_ridge(covariances, sets), np.empty((len(points), 0)))
+
+    def blend(self, old: Moments, new: Moments, step: Array, points: Array) -> Moments:
+        counts, share = blended_counts(old.counts, new.counts, step)
+        shift = np.where(share[..., None] == 0, 0, new.means - old.means)
+        between = squares(shift, old.spreads)
+        between = self.alike(between * per_component(share * (1 - share), between), counts)
+        within_share = share if self.structure.shape[0] == self.k else step
+        spreads = old.spreads + per_component(within_share, between) * (new.spreads - old.spreads) + between
+        return Moments(counts, old.means + share[..., None] * shift, spreads, old.extras)
+
+    def prior(self, statistics: Moments, points: Array, sets: Array, sample_size: Array, last: Prior | None) -> Prior:
+        support = covariance_support(self.structure, statistics.counts * sample_size[:, None])
+        targets = covariance_targets(self.structure, self.floor, statistics, sets, sample_size, support > 0)
+        return Prior(np.zeros(len(sets)), support, targets, sample_size)
+
+    def pseudo_likelihood(self, points: Array, prior: Prior) -> Array:
+        return _pseudo_likelihood(factorise(self.unpack(points)[2])[0], prior)
+
+    def best_pseudo_likelihood(self, prior: Prior) -> Array:
+        entropies = self.d / 2 - np.log(diagonals(factorise(prior.targets)[0])).sum(axis=2)
+        return -(prior.shares() * entropies).sum(axis=1)
+
+    def shrinkage_unit(self) -> float:
+        return 8.0 if self.structure.diagonal else float(self.d)  # a matrix needs rows for each column
+
+    def lacks_support(self, points: Array, sets: Array, prior: Prior) -> Array:
+        needed = covariance_support(self.structure, points[:, : self.k] * prior.sample_size[:, None])
+        return (needed > 2 * prior.pseudo_rows()).any(axis=1)  # half is enough, or every row lost would mean a new run
+
+    def spikes(self, points: Array, sets: Array, prior: Prior | None) -> Array:
+        weights, means, covariances, *_ = self.unpack(points)
+        if "covariances" in self.fixed or self.structure.shared:
+            return np.zeros(weights.shape, bool)
+        return find_spikes(weights, means, factorise(covariances)[0], self.floor.ridge[sets])
+
+    def for_starts(self) -> "Gaussian":
+        """Whatever `reg_covar` is, the search for a start needs the floor that follows the columns."""
+        if self.floor.automatic:
+            return self
+        family = copy.copy(self)
+        family.floor = Floor(self.structure, self.columns, None)
+        return family
 
     def valid(self, points: Array) -> Array:
         return super().valid(points) & (factorise(self.unpack(points)[2])[1] < SINGULAR)
@@ -172,8 +235,9 @@ class Gaussian(Family):
     def rough(self) -> "Gaussian":
         return Gaussian(Structure.named("EEI", self.k, self.d), self.columns, None)
 
-    def rows_at_risk(self) -> int:
-        return 0 if self.structure.code[:2] in ("EE", "EI") else 30 + 2 * self.d
-
     def rows_needed(self) -> int:
         return max(64, 6 * self.d) if not self.structure.diagonal else 64
+
+
+def _pseudo_likelihood(factors: Array, prior: Prior) -> Array:
+    return -(prior.shares() * cross_entropies(prior.targets, factors)).sum(axis=1)

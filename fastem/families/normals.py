@@ -12,7 +12,7 @@ from ..kernels.gaussian import DIAGONAL, FULL, SPHERICAL, TIED
 from ..kernels.kernel import Components, Kernel, terms
 from ..kernels.launch import Job
 from ..kernels.missing import MISSING
-from ..sources.source import Source, Summary
+from ..sources.source import Summary, Sweepable
 from .family import EMPTY, Array, diagonals, from_diagonals, per_component, pooled, squares
 from .structure import Structure
 
@@ -42,6 +42,17 @@ def factorise(covariances: Array) -> tuple[Array, Array]:
     return factors, np.maximum.reduce(diagonals(covariances) * scales * scales, (1, 2))
 
 
+def precisions_of(factors: Array) -> Array:
+    return factors * factors if factors.ndim == 3 else factors.swapaxes(2, 3) @ factors
+
+
+def cross_entropies(covariances: Array, factors: Array) -> Array:
+    """Minus the mean log density, less its constant, of Gaussians with these factors on rows with these covariances."""
+    products = precisions_of(factors) * covariances
+    traces = products.reshape(*products.shape[:2], -1).sum(axis=2)
+    return traces / 2 - np.log(diagonals(factors)).sum(axis=2)
+
+
 class Normals:
     """Components with density exp(log_weights) N(x | means, inv(factors' factors)), in a structure's inner shape."""
 
@@ -55,7 +66,7 @@ class Normals:
         self.log_weights = np.log(weights) if log_weights is None else log_weights
 
     def within(self, structure: Structure) -> Self:
-        self.spherical = structure.code[1] == "I" and structure.d > 3
+        self.spherical = structure.spherical and structure.d > 3
         return self
 
     def of_column(self, j: int) -> Self:
@@ -122,7 +133,7 @@ class Normals:
             factors = factors.repeat(k, axis=1)
         return MISSING if summary.has_gaps else FULL, means, factors, centres, ()
 
-    def expect(self, source: Source, sets: Array, ridge: Array) -> tuple[Array, Moments | None]:
+    def expect(self, source: Sweepable, sets: Array, ridge: Array) -> tuple[Array, Moments | None]:
         """The mean log-likelihood and the moments. The pass is repeated if rounding may have spoilt them."""
         valid = np.less(self.inflation, SINGULAR)
         if not np.count_nonzero(valid):

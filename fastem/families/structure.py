@@ -42,6 +42,15 @@ class Structure(NamedTuple):
         return self.code[2] == "I"
 
     @property
+    def spherical(self) -> bool:
+        return self.code[1] == "I"
+
+    @property
+    def shared(self) -> bool:
+        """Whether all components have the same covariance."""
+        return "V" not in self.code or self.k == 1
+
+    @property
     def linear(self) -> bool:
         """Whether sums and multiples of covariances stay in the structure."""
         return self.code in ("EII", "VII", "EEI", "VVI", "EEE", "VVV")

@@ -6,11 +6,12 @@ from scipy.special import betaln, digamma, gammaln, zeta
 from ..kernels.gaussian import FULL
 from ..kernels.kernel import Kernel
 from ..kernels.student import STUDENT_DIAGONAL, STUDENT_FULL, STUDENT_INDEPENDENT
-from ..sources.source import Rows, Source
+from ..sources.source import Rows, Sweepable
+from .columns import Columns
 from .family import EMPTY, Array, per_component
-from .floor import Columns
 from .gaussian import Gaussian
 from .normals import Moments, Normals, factorise
+from .prior import Prior
 from .structure import Structure
 
 FIRST_DOF, LOWEST_DOF, HIGHEST_DOF = 10.0, 0.5, 1000.0
@@ -65,8 +66,10 @@ class Student(Gaussian):
         weights, means, covariances, dof = self.unpack(points)
         return StudentNormals(weights, means, *factorise(covariances), dof)
 
-    def e_step(self, source: Source, points: Array, sets: Array) -> tuple[Array, Moments | None]:
-        objective, moments = super().e_step(source, points, sets)
+    def e_step(
+        self, source: Sweepable, points: Array, sets: Array, prior: Prior | None = None
+    ) -> tuple[Array, Moments | None]:
+        objective, moments = super().e_step(source, points, sets, prior)
         if moments is None:
             return objective, None
         counts, means, spreads, extras = moments
@@ -76,14 +79,14 @@ class Student(Gaussian):
             spreads = spreads * per_component(np.where(counts > 0, masses / counts, 0), spreads)
         return objective, Moments(counts, means, spreads, np.where(counts < EMPTY, _dof_gap(dof), gaps))
 
-    def m_step(self, statistics: Moments, points: Array, sets: Array) -> Array:
+    def m_step(self, statistics: Moments, points: Array, sets: Array, prior: Prior | None = None) -> Array:
         *old, dof = self.unpack(points)
         if self.dof is None:
             gaps = np.clip(statistics.extras, *_dof_gap(np.array([HIGHEST_DOF, LOWEST_DOF])))
             dof = 1 / gaps + 1 / 3
             for _ in range(4):  # Newton's method, in 1 / dof
                 dof = dof / (1 + (_dof_gap(dof) - gaps) / (1 - dof / 2 * zeta(2, dof / 2)))
-        return self.pack(*self.maximise(statistics, old, sets), dof)
+        return self.pack(*self.maximise(statistics, old, sets, prior), dof)
 
     def from_labels(self, rows: Rows, labels: Array, sets: Array) -> Array:
         return self.pack(super().from_labels(rows, labels, sets), np.tile(self.first_dof, (len(sets), 1)))
@@ -98,11 +101,14 @@ class Student(Gaussian):
         weights, _, _, dof = self.unpack(points)
         return self.pack(super().scales(points), np.sqrt(weights) / (dof * (1 + dof / 2)))
 
-    def blend(self, points: Array, statistics: Moments, step: float, sets: Array) -> Moments:
-        blended = super().blend(points, statistics, step, sets)
+    def implied(self, points: Array, sets: Array, prior: Prior | None) -> Moments:
+        return super().implied(points, sets, prior)._replace(extras=_dof_gap(self.unpack(points)[3]))
+
+    def blend(self, old: Moments, new: Moments, step: Array, points: Array) -> Moments:
+        blended = super().blend(old, new, step, points)
         # EM crawls in the degrees of freedom, and a stream has few steps, so 1 / dof takes a Fisher scoring step.
-        dof, d, share = self.unpack(points)[3], self.d, step * statistics.counts / np.maximum(blended.counts, EMPTY)
+        dof, d, share = self.unpack(points)[3], self.d, step * new.counts / np.maximum(blended.counts, EMPTY)
         information = (zeta(2, dof / 2) - zeta(2, (dof + d) / 2)) / 4
         information -= d * (dof + d + 4) / (2 * dof * (dof + d) * (dof + d + 2))
-        change = share * (statistics.extras - _dof_gap(dof)) / (2 * dof**2 * information)
+        change = share * (new.extras - _dof_gap(dof)) / (2 * dof**2 * information)
         return blended._replace(extras=_dof_gap(1 / (1 / dof + np.clip(change, -0.5 / dof, 0.05 + 0.5 / dof))))

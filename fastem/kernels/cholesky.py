@@ -40,6 +40,15 @@ def compiled() -> Function:
     return entry(_whiten_small, types.none(readonly(types.float64, 3), types.float64[:, :, ::1]))
 
 
+def is_definite(covariances: Array) -> Array:
+    """Which of the matrices are positive definite."""
+    d = covariances.shape[-1]
+    if d < LAPACK_FROM:
+        return np.isfinite(whitening_factors(covariances)[..., -1, -1])
+    failures = [lapack.dpotrf(matrix.T, clean=False)[1] for matrix in covariances.reshape(-1, d, d)]
+    return np.reshape(failures, covariances.shape[:-2]) == 0
+
+
 def whitening_factors(covariances: Array) -> Array:
     """The lower triangular W with W C W' = I, for each C. One that is not positive definite gets NaN."""
     d = covariances.shape[-1]

@@ -1,6 +1,7 @@
 """k-means for a batch of starts: greedy k-means++ seeds, then the spherical E-step with a hard assignment."""
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 from numba import types
@@ -16,6 +17,13 @@ from .threads import run_in_threads, thread_count
 from .tiles import WIDE, Array, argmax
 
 SETTLED = 1e-3  # Lloyd's steps end when no more than this share of the rows moves
+THREAD_WORK = 2**24  # multiply-adds that repay starting threads
+
+
+class Partitions(NamedTuple):
+    labels: Array  # (jobs, rows)
+    seeds: Array  # (jobs, k): the rows that were the first centres
+    inertias: Array  # (jobs,): lower is tighter
 
 
 @pasted
@@ -69,13 +77,15 @@ def _seed(
 @pasted
 def _lloyd(
     tiles: Array, weights: Array, steps: int, terms: Array, centres: Array, joint: Array, sums: Array, labels: Array
-) -> None:
+) -> float:
+    """Returns half the inertia: the weighted squared distances from the rows to their centres."""
     d, size, count = tiles.shape[1], tiles.shape[2], len(centres)
+    inertia = 0.0
     for _ in range(steps + 1):
         for k in range(count):
             for a in range(d + 1):
                 sums[k, a] = 0.0
-        moved = 0
+        moved, inertia = 0, 0.0
         for i in range(len(tiles)):
             spherical_components(centres, terms, tiles[i], size, joint[:count])
             argmax(joint[:count], size, joint[count:], joint[count + 1 :])
@@ -83,6 +93,7 @@ def _lloyd(
                 k, weight = int(joint[count, t]), weights[0, i * size + t]
                 moved += k != labels[i * size + t]
                 labels[i * size + t] = k
+                inertia -= weight * joint[count + 1, t]
                 sums[k, d] += weight
                 for a in range(d):
                     sums[k, a] += weight * (tiles[i, a, t] - centres[k, a])
@@ -92,11 +103,13 @@ def _lloyd(
             if sums[k, d] > 0:
                 for a in range(d):
                     centres[k, a] += sums[k, a] / sums[k, d]
+    return inertia
 
 
 def _kmeans(
     worker: int, counter: Array, tiles: Array, weights: Array, jobs: Array, draws: Array, terms: Array,
     centres: Array, joint: Array, nearness: Array, sums: Array, picks: Array, labels: Array, seeds: Array,
+    inertias: Array,
 ) -> None:  # fmt: skip
     keep_small()
     while True:
@@ -106,18 +119,20 @@ def _kmeans(
         view, k, trials, steps = jobs[j, 0], jobs[j, 1], jobs[j, 2], jobs[j, 3]
         x, w, means, candidates = tiles[view], weights[view:], centres[worker, :k], centres[worker, k : k + trials]
         _seed(x, w, draws[j], terms, means, joint[worker], nearness[worker], candidates, picks[worker], seeds[j])
-        _lloyd(x, w, steps, terms, means, joint[worker], sums[worker], labels[j])
+        inertias[j] = _lloyd(x, w, steps, terms, means, joint[worker], sums[worker], labels[j])
 
 
 @functools.cache
 def compiled() -> Function:
     real, whole = types.float64, types.int64
     inputs = real[:, :, :, ::1], real[:, ::1], whole[:, ::1], real[:, :, ::1], real[:, ::1]
-    return entry(_kmeans, types.none(types.intp, whole[::1], *inputs, *[real[:, :, ::1]] * 4, *[whole[:, ::1]] * 3))
+    scratch = *[real[:, :, ::1]] * 4, whole[:, ::1]
+    outputs = whole[:, ::1], whole[:, ::1], real[::1]
+    return entry(_kmeans, types.none(types.intp, whole[::1], *inputs, *scratch, *outputs))
 
 
-def kmeans(views: Array, weights: Array, jobs: Array, draws: Array, n_jobs: int | None) -> tuple[Array, Array]:
-    """The labels (jobs, rows), and the rows (jobs, k) that seeded them.
+def kmeans(views: Array, weights: Array, jobs: Array, draws: Array, n_jobs: int | None) -> Partitions:
+    """Run k-means once for each job.
 
     `views` is (views, rows, features), with `weights` (views, rows). Each job is a view, a number of
     clusters, the candidates to try for each seed, and the most Lloyd steps. `draws` (jobs, k, candidates)
@@ -132,9 +147,11 @@ def kmeans(views: Array, weights: Array, jobs: Array, draws: Array, n_jobs: int 
     x = np.ascontiguousarray(x.reshape(count, tiles, size, d).swapaxes(2, 3))
     terms = np.zeros((EXTRA + 1, k + trials))
     terms[EXTRA] = 1
-    workers = min(len(jobs), thread_count(n_jobs)) if len(jobs) * n * k * (d + 8) > 2**21 else 1
+    workers = min(len(jobs), thread_count(n_jobs)) if jobs[:, 2:].sum() * n * k * (d + 8) > THREAD_WORK else 1
     shapes = (k + trials, d), (k + trials + 2, size), (trials + 2, tiles * size), (k, d + 1)
     scratch = *(aligned((workers, *shape), real) for shape in shapes), np.empty((workers, trials + 8), np.int64)
     labels, seeds = np.full((len(jobs), tiles * size), -1), np.zeros((len(jobs), k), np.int64)
-    run_in_threads(compiled(), workers, (np.zeros(1, np.int64), x, w, jobs, draws, terms, *scratch, labels, seeds))
-    return labels[:, :n], seeds
+    inertias = np.empty(len(jobs))
+    inputs = np.zeros(1, np.int64), x, w, jobs, draws, terms
+    run_in_threads(compiled(), workers, (*inputs, *scratch, labels, seeds, inertias))
+    return Partitions(labels[:, :n], seeds, inertias)

@@ -31,6 +31,11 @@ class Job(NamedTuple):
     sets: Array  # the data set of each mixture
     constant: Array | None = None  # terms[CONSTANT] before it was rounded to float32
 
+    def part(self, mixtures: slice) -> "Job":
+        components = Components(*(values[mixtures] for values in self.components))
+        constant = None if self.constant is None else self.constant[mixtures]
+        return Job(self.kernel, components, self.sets[mixtures], constant)
+
 
 class Plan(NamedTuple):
     """How a pass is cut up. It follows from the problem's size alone, so results repeat on any number of threads."""

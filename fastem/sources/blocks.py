@@ -49,16 +49,18 @@ class BlockSource(Source):
             raise ValueError("The source has no rows of positive weight.")
         if len({part.sparse for part in parts}) > 1:
             raise ValueError("The source mixes sparse and dense blocks.")
-        n_rows, widths, dtypes, totals, counted, magnitudes, gaps, sparse = zip(*parts, strict=True)
+        totals = np.sum([part.totals for part in parts], axis=0)
         self.summary = Summary(
-            sum(n_rows),
-            widths[0],
-            np.result_type(*set(dtypes)),
-            np.sum(totals, axis=0),
-            np.sum(counted, axis=0),
-            max(magnitudes),
-            any(gaps),
-            sparse[0],
+            n_rows=sum(part.n_rows for part in parts),
+            n_features=parts[0].n_features,
+            dtype=np.result_type(*{part.dtype for part in parts}),
+            totals=totals,
+            counted=np.sum([part.counted for part in parts], axis=0),
+            effective=1 / np.sum([(part.totals / totals) ** 2 / part.effective for part in parts], axis=0),
+            repeats=np.all([part.repeats for part in parts], axis=0),
+            magnitude=max(part.magnitude for part in parts),
+            has_gaps=any(part.has_gaps for part in parts),
+            sparse=parts[0].sparse,
         )
 
     def map(self, function: Callable[[Rows], T]) -> Iterable[T]:

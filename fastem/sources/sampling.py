@@ -1,6 +1,6 @@
 """Samples that stand for a whole source, however it is sorted, weighted or stored."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,6 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from .source import Array, Rows, Source
+
+FINGERPRINT_ROWS = 256  # of each block
 
 
 class Sample(NamedTuple):
@@ -24,19 +26,26 @@ class Sample(NamedTuple):
     def as_rows(self, source: Source) -> Rows:
         x, known = self.x if source.summary.sparse else self.x[None], self.known[None]
         known = known if known.max() >= 0 else None  # type: ignore[assignment]
-        return Rows.weighted(x, self.weights[None], source.summary, known=known, n_jobs=source.n_jobs)
+        magnitude, has_gaps = source.summary.magnitude, source.summary.has_gaps
+        return Rows.weighted(x, self.weights[None], magnitude, has_gaps, known=known, n_jobs=source.n_jobs)
+
+    def scaled(self, factor: float) -> "Sample":
+        return self._replace(weights=self.weights * factor)
+
+
+def stacked(matrices: Sequence[Any]) -> Any:
+    return sparse.vstack(matrices, format="csr") if any(map(sparse.issparse, matrices)) else np.concatenate(matrices)
 
 
 def joined(samples: Iterable[Sample]) -> Sample:
     x, *rest = zip(*samples, strict=True)
-    stacked = sparse.vstack(x, format="csr") if sparse.issparse(x[0]) else np.concatenate(x)
-    return Sample(stacked, *map(np.concatenate, rest))
+    return Sample(stacked(x), *map(np.concatenate, rest))
 
 
 def _picked(rows: Rows, picks: Array, weights: Array | None = None) -> Sample:
+    """These rows of a block, by default at their own weights."""
     if weights is None:
-        unit = rows.summary.totals[0] / rows.summary.counted[0]
-        weights = np.full(len(picks), unit) if rows.weights is None else rows.weights[0, picks] * unit
+        weights = np.ones(len(picks)) if rows.weights is None else rows.given_weights()[0, picks]
     known = np.full(len(picks), -1) if rows.known is None else rows.known[0, picks]
     return Sample(rows.matrix(picks), weights, known, picks + (rows.index << 40))
 
@@ -45,36 +54,74 @@ def _everything(rows: Rows) -> Sample:
     return _picked(rows, np.flatnonzero(rows.row_weights()[0]))
 
 
-def _stratified(spacing: float, seed: int, rows: Rows) -> Sample:
-    """One row from each stretch of `spacing` weight. A row of weight w is drawn just as w copies would be."""
-    total, counted = rows.summary.totals[0], rows.summary.counted[0]
+def _one_in_each(spacing: float, seed: int, weights: Array | None, total: float, rows: Rows) -> tuple[Array, Array]:
+    """One row from each stretch of `spacing` weight, and how often each was drawn: just as its copies would be."""
     strata = int(np.ceil(total / spacing))
     places = (np.arange(strata) + np.random.default_rng([seed, rows.index]).random(strata)) * (spacing / total)
     places = places[places < 1]
-    if rows.weights is None:
-        picks = (places * counted).astype(np.int64)
+    if weights is None:
+        picks = (places * rows.summary.n_rows).astype(np.int64)
     else:
-        cumulative = np.cumsum(rows.weights[0])
+        cumulative = np.cumsum(weights[0])
         picks = np.searchsorted(cumulative, places * cumulative[-1], side="right")
-    picks, repeats = np.unique(picks, return_counts=True)
-    return _picked(rows, picks, repeats * spacing)
+    return np.unique(picks, return_counts=True)
 
 
-def draw(source: Source, size: int, seed: int) -> Sample:
-    """About `size` rows from all parts of one data set, or every row of positive weight if it has no more."""
-    return joined(source.map(_everything)) if source.summary.counted[0] <= size else stratified(source, size, seed)
+def _stratified(spacing: float, seed: int, rows: Rows) -> Sample:
+    picks, times = _one_in_each(spacing, seed, rows.weights, rows.summary.totals[0], rows)
+    return _picked(rows, picks, times.astype(float))
 
 
 def stratified(source: Source, size: int, seed: int) -> Sample:
+    """About `size` rows from all parts of one data set, drawn by weight. Each draw gives a weight of 1."""
     return joined(source.map(partial(_stratified, source.summary.totals[0] / size, seed)))
+
+
+def draw(source: Source, size: int, seed: int) -> Sample:
+    """A `stratified` sample, or every row of positive weight if there are no more than `size`."""
+    return joined(source.map(_everything)) if source.summary.counted[0] <= size else stratified(source, size, seed)
+
+
+def _thinned(spacing: float, rows: Rows) -> Sample:
+    positive = None if rows.weights is None else rows.weights > 0
+    return _picked(rows, _one_in_each(spacing, 0, positive, rows.summary.counted[0], rows)[0])
+
+
+def subset(source: Source, size: int) -> Sample:
+    """About `size` of a data set's observations, or all of them, at the weights that they have in it."""
+    summary = source.summary
+    if summary.repeats[0] and summary.totals[0] > size:
+        return stratified(source, size, 0)
+    if summary.counted[0] > size:
+        return joined(source.map(partial(_thinned, summary.counted[0] / size)))
+    return joined(source.map(_everything))
+
+
+def _fingerprint(rows: Rows) -> Array:
+    some = slice(None, None, rows.summary.n_rows // FINGERPRINT_ROWS + 1)
+    sums = rows.x[some].sum(axis=1)[None] if rows.summary.sparse else np.nansum(rows.x[:, some], axis=2, dtype=float)
+    weights = np.ones(rows.summary.totals.shape)[:, None] if rows.weights is None else rows.weights[:, some]
+    return (sums * weights * np.sqrt(np.arange(2, 2 + sums.shape[1]))).sum(axis=1)
+
+
+def fingerprints(source: Source) -> Array:
+    """A number for each data set, which almost any other data would change."""
+    return source.average(_fingerprint) * source.summary.totals
+
+
+def of_each_label(rows: Rows, size: int) -> Sample:
+    """Up to `size` rows of each known component, evenly spaced, at their own weights."""
+    assert rows.known is not None
+    labelled = np.flatnonzero((rows.known[0] >= 0) & (rows.row_weights()[0] > 0))
+    by_label = labelled[rows.known[0, labelled].argsort(kind="stable")]
+    classes = np.split(by_label, np.bincount(rows.known[0, labelled]).cumsum()[:-1])
+    return _picked(rows, np.concatenate([members[:: len(members) // size + 1] for members in classes]))
 
 
 def _lowest(score: Callable[[Rows], Array], size: int, rows: Rows) -> tuple[Array, Sample]:
     scores, picks = np.empty(0), np.empty(0, np.int64)
     for span, piece in rows.pieces(4):
         new = score(piece)
-        if rows.known is not None:
-            new[rows.known[0, span] >= 0] = -np.inf  # known rows may be rare, and tell the most
         low = new <= (scores.max() if len(scores) == size else np.inf)
         candidates = np.flatnonzero(low if piece.weights is None else low & (piece.weights[0] > 0))
         scores, picks = np.r_[scores, new[candidates]], np.r_[picks, span.start + candidates]
@@ -96,9 +143,15 @@ def lowest_scoring(source: Source, score: Callable[[Rows], Array], size: int) ->
     return best[1]
 
 
+def union(sample: Sample, other: Sample) -> Sample:
+    """The rows of both, each once."""
+    return joined([sample, other.take(np.flatnonzero(~np.isin(other.keys, sample.keys)))])
+
+
 def with_stratum(sample: Sample, stratum: Sample, total: float) -> Sample:
-    """The stratum in full, with the sample standing for the rest of the total weight."""
+    """A stratum of a source in full, and a sample that stands for the rest of the source's `total` weight."""
+    size = sample.weights.sum()
     rest = sample.take(np.flatnonzero(~np.isin(sample.keys, stratum.keys)))
     if len(rest.keys):
-        rest = rest._replace(weights=rest.weights * (max(total - stratum.weights.sum(), 0) / rest.weights.sum()))
-    return joined([rest, stratum])
+        rest = rest.scaled(max(1 - stratum.weights.sum() / total, 0) * size / rest.weights.sum())
+    return joined([rest, stratum.scaled(size / total)])

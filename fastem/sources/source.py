@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..kernels.launch import Job
 
 Array = np.ndarray
 T = TypeVar("T")
+LARGEST_COUNT = 2.0**53  # every float beyond this is whole, whatever it was meant to be
 
 
 class Summary(NamedTuple):
@@ -22,9 +23,24 @@ class Summary(NamedTuple):
     dtype: np.dtype
     totals: Array  # (sets,): the sum of the weights
     counted: Array  # (sets,): the rows of positive weight
+    effective: Array  # (sets,): the unweighted rows that would tell as much (Kish, 1965)
+    repeats: Array  # (sets,): whether the weights are whole numbers, which stand for repeated rows
     magnitude: float  # no value is further from 0
     has_gaps: bool = False
     sparse: bool = False
+
+    @property
+    def sample_size(self) -> Array:
+        """(sets,): how many observations the data hold."""
+        return np.where(self.repeats, self.totals, self.effective)
+
+
+class Sweepable(Protocol):
+    """All that an E-step asks of its data."""
+
+    summary: Summary
+
+    def sweep(self, job: Job) -> Array: ...
 
 
 class Source(ABC):
@@ -75,15 +91,19 @@ class Rows(Source):
         self.index = index  # among its source's blocks
 
     @classmethod
-    def weighted(cls, x: Any, weights: Array | None, like: Summary, **options: Any) -> "Rows":
-        """Rows with weights on any scale, and values no larger than those that `like` describes."""
+    def weighted(cls, x: Any, weights: Array | None, magnitude: float, has_gaps: bool, **options: Any) -> "Rows":
+        """Rows with weights on any scale, whose values have been checked."""
         sets, (n, d) = len(x) if x.ndim == 3 else 1, x.shape[-2:]
         if weights is None:
-            totals = counted = np.full(sets, float(n))
+            totals = counted = effective = np.full(sets, float(n))
+            repeats = np.ones(sets, bool)
         else:
-            totals, counted = weights.sum(axis=1), np.count_nonzero(weights, axis=1).astype(float)
+            totals = weights.sum(axis=1)
+            counted = np.count_nonzero(weights, axis=1).astype(float)
+            repeats = (weights == np.rint(weights)).all(axis=1) & (totals < LARGEST_COUNT)
             weights = weights / np.where(counted, totals / np.maximum(counted, 1), 1)[:, None]
-        summary = Summary(n, d, x.dtype, totals, counted, like.magnitude, like.has_gaps, x.ndim == 2)
+            effective = counted**2 / np.maximum(np.einsum("sn,sn->s", weights, weights), 1)
+        summary = Summary(n, d, x.dtype, totals, counted, effective, repeats, magnitude, has_gaps, x.ndim == 2)
         return cls(x, summary, weights, **options)
 
     def map(self, function: Callable[["Rows"], T]) -> Iterable[T]:
@@ -97,6 +117,11 @@ class Rows(Source):
         summary = self.summary._replace(n_features=x.shape[1], dtype=x.dtype, magnitude=float(abs(x).max()))
         return Rows(x.reshape(*self.x.shape[:-1], -1), summary, self.weights, self.known, self.n_jobs, self.index)
 
+    def reweighted(self, weights: Array) -> "Rows":
+        """The same rows, as one data set for each row of `weights`."""
+        summary = self.summary
+        return Rows.weighted(self.x, weights, summary.magnitude, summary.has_gaps, known=self.known, n_jobs=self.n_jobs)
+
     def labelled(self, known: Array | None) -> "Rows":
         return Rows(self.x, self.summary, self.weights, known, self.n_jobs, self.index)
 
@@ -108,19 +133,30 @@ class Rows(Source):
         """(sets, rows), averaging 1 where positive."""
         return np.ones((len(self.summary.totals), self.summary.n_rows)) if self.weights is None else self.weights
 
+    def given_weights(self) -> Array:
+        """(sets, rows), on the user's scale."""
+        summary = self.summary
+        weights = self.row_weights() * (summary.totals / summary.counted)[:, None]
+        return np.rint(weights, out=weights, where=summary.repeats[:, None])
+
+    def _known_for(self, job: Job) -> Array | None:
+        if self.known is None or len(self.known) == len(job.sets):
+            return self.known
+        return np.broadcast_to(self.known, (len(job.sets), self.known.shape[1]))
+
     def sweep(self, job: Job) -> Array:
-        known = self.known
-        if known is not None and len(known) != len(job.sets):
-            known = np.broadcast_to(known, (len(job.sets), known.shape[1]))
         x, sets = self.x, len(self.summary.totals)
         if sets > 1 and x.ndim == 3:
             x = np.broadcast_to(x, (sets, *x.shape[1:]))
-        sums = launch.run(job, sweep.STATISTICS, x, self.weights, known, self.n_jobs)
+        sums = launch.run(job, sweep.STATISTICS, x, self.weights, self._known_for(job), self.n_jobs)
         sums /= self.summary.counted.take(job.sets)[:, None]
         return sums
 
     def evaluate(self, job: Job, want: int) -> Array:
-        """A result for each mixture and row: a label, a score, or one number for each component."""
+        """A result for each mixture and row: a label, a score, or one number for each component.
+
+        A row whose component is known has no probability under any other.
+        """
         (batch, _, k), n = job.components.terms.shape, self.summary.n_rows
         if want == sweep.LABELS:
             out = np.empty(batch * n, np.int64)
@@ -128,7 +164,7 @@ class Rows(Source):
             out = np.empty((batch * n, 1 if want == sweep.SCORES else k), job.components.terms.dtype)
             if want != sweep.SCORES and -np.inf in job.components.terms[:, 0, -1].tolist():
                 out.fill(0 if want == sweep.PROBABILITIES else -np.inf)  # the sweep skips empty components at the end
-        launch.run(job, want, self.x, n_jobs=self.n_jobs, out=out)
+        launch.run(job, want, self.x, known=self._known_for(job), n_jobs=self.n_jobs, out=out)
         return out.reshape((batch, n) if want in (sweep.LABELS, sweep.SCORES) else (batch, n, k))
 
     def pieces(self, values_per_row: int) -> Iterable[tuple[slice, "Rows"]]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .source import Array, Rows, Source, Summary
+from .source import Array, Rows, Source
 
 LARGEST = 1e150  # sums of squares overflow beyond this
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
@@ -101,14 +101,11 @@ def inspect_values(x: Any, rules: Rules) -> tuple[float, bool]:
 
 def as_rows(x: Any, rules: Rules, sample_weight: Any = None, known: Array | None = None, index: int = 0) -> Rows:
     """Check the values of a matrix from `as_matrix`, and its weights."""
-    (n, d), is_sparse = x.shape, not isinstance(x, np.ndarray)
-    count = np.array([float(n)])
-    summary = Summary(n, d, x.dtype, count, count, *inspect_values(x, rules), is_sparse)
+    n, is_sparse = x.shape[0], not isinstance(x, np.ndarray)
+    magnitude, has_gaps = inspect_values(x, rules)
     x, known = x if is_sparse else x[None], None if known is None else known[None]
-    if sample_weight is None:
-        return Rows(x, summary, None, known, rules.n_jobs, index)
-    weights = as_weights(sample_weight, n)[None]
-    return Rows.weighted(x, weights, summary, known=known, n_jobs=rules.n_jobs, index=index)
+    weights = None if sample_weight is None else as_weights(sample_weight, n)[None]
+    return Rows.weighted(x, weights, magnitude, has_gaps, known=known, n_jobs=rules.n_jobs, index=index)
 
 
 def _observed(rows: Rows) -> Array:

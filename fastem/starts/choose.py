@@ -1,28 +1,42 @@
 """One start for each data set, by the method that `init_params` names."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..families.family import Array, Family
-from ..sources.source import Source
-from .partitions import named_partition
-from .race import race, starts_from
+from ..families.prior import Prior
+from ..sources.source import Rows, Source
+from .effort import Effort
+from .partitions import named_partition, starts_from
+from .race import race
 from .samples import Samples
 
 METHODS = ("race", "kmeans", "k-means++", "random", "random_from_data")
 
 
-def choose_start(family: Family, source: Source, method: str, rng: np.random.Generator) -> Array:
+class Starts(NamedTuple):
+    points: Array
+    prior: Prior | None = None  # if EM has already run from them, the prior that it ran under
+
+
+def choose_start(family: Family, source: Source, method: str, rng: np.random.Generator, effort: Effort) -> Starts:
     sets = np.arange(len(source.summary.totals))
     if family.given.keys() == family.fields.keys():
-        return family.with_given(np.empty((len(sets), family.size)))
-    samples = Samples(family, source, rng)
+        return Starts(family.with_given(np.empty((len(sets), family.size))))
     if method == "race" and family.k > 1 and "means" not in family.given:
-        return race(family, source, samples, sets, np.full(len(sets), family.k), rng)
-    rows, seeds = samples.first(), None
+        racer = family.for_starts()
+        leaders = race(racer, Samples(racer, source, rng), sets, rng, effort)
+        return Starts(family.with_given(family.from_start(leaders.points)), leaders.prior)
+    return Starts(_plain_start(family, Samples(family, source, rng).first(), sets, method, rng))
+
+
+def _plain_start(family: Family, rows: Rows, sets: Array, method: str, rng: np.random.Generator) -> Array:
+    seeds = None
     if family.k == 1:
         labels = np.zeros((len(sets), rows.summary.n_rows), np.int64)
     elif method == "race":  # the other parameters come from the rows around the given means
-        labels = family.nearest_means(rows, sets)
+        labels = family.nearest_means(rows.labelled(None), sets)
     else:
         labels, seeds = named_partition(method, family.embed(rows), rows, family.k, rng)
     points = starts_from(family, rows, labels, sets)

@@ -1,58 +1,160 @@
-"""Moves out of a local optimum: dissolve one component, and carve it anew out of another."""
+"""The move out of a local optimum: merge two components that share a cluster, and split off a far group of rows.
+
+Both are rated as if the components were Gaussians, and each row belonged to one. That only proposes a move: EM then
+runs from it, and the judge decides.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.special import xlogy
 
-from ..families.family import Array
+from ..families.family import Array, Family
 from ..kernels import sweep
-from ..kernels.launch import Job
 from ..sources.source import Rows
+from .partitions import whitening
+
+# A component offers one seed for each power, drawn from its rows by that power of their squared distance. High
+# powers find a rare cluster, and low ones pass over a lone outlier.
+SEED_POWERS = (32, 3, 1)
+# The nats that a split must gain for each row that it takes.
+DISTINCT = 1.0  # two overlapping clusters gain more, and the tail of one gains less
+ISOLATED = 8.0  # so does any tail: such rows lie more than 4 standard deviations out
+PSEUDO_ROWS = 4  # of the pooled variance, in each group's own
 
 
-def _two_best(job: Job, rows: Rows) -> list[Array]:
-    """Each row's best component and its log joint, then the same for its second best: (problems, rows) each."""
-    parts = []
-    for _, piece in rows.pieces(job.components.terms[:, 0].size):
-        log_joint, found = piece.evaluate(job, sweep.LOG_JOINT), []
+class Moves(NamedTuple):
+    labels: Array  # (mixtures, rows)
+    counts: Array  # (mixtures,): how many components were moved
+
+
+class _Groups:
+    """The rows of each component of each mixture, with all the mixtures' rows and components end to end."""
+
+    def __init__(self, labels: Array, weights: Array, k: int) -> None:
+        self.shape, self.weights = (len(labels), k), weights.ravel()
+        self.of_row = (labels + k * np.arange(len(labels))[:, None]).ravel()
+        pointers = np.arange(labels.size + 1)
+        self._members = sparse.csc_array((self.weights, self.of_row, pointers), (len(labels) * k, labels.size))
+        self.counts = self.sums(np.ones(labels.size))
+
+    def sums(self, values: Array, where: Array | bool = True) -> Array:
+        """The weighted sums (mixtures, k, ...) of some rows' values."""
+        self._members.data = self.weights * where
+        return (self._members @ values).reshape(self.shape + values.shape[1:])
+
+    def for_rows(self, values: Array) -> Array:
+        return values.reshape(-1, *values.shape[2:]).take(self.of_row, axis=0)
+
+
+def propose_moves(
+    family: Family, rows: Rows, points: Array, sets: Array, sizes: Array, spikes: Array, most: Array,
+    rng: np.random.Generator, least_gain: float = DISTINCT,
+) -> Moves:  # fmt: skip
+    """For each mixture of `sizes` components, up to `most` moves that each promise more than they give up."""
+    x, weights = family.embed(rows)[sets], rows.row_weights()[sets]
+    labels = rows.evaluate(family.job(points, sets, rows.summary), sweep.LABELS)
+    moves = latest = _moves(x, weights, labels, sizes, spikes, most, least_gain, rng)
+    # One wide component may hold many isolated groups, and gain nothing until it has let go of them all.
+    while least_gain >= ISOLATED and (latest.counts * (most - moves.counts)).any():
+        latest = _moves(x, weights, moves.labels, sizes, np.zeros_like(spikes), most - moves.counts, least_gain, rng)
+        moves = Moves(latest.labels, moves.counts + latest.counts)
+    return moves
+
+
+def _moves(
+    x: Array, weights: Array, labels: Array, sizes: Array, spikes: Array, most: Array, least_gain: float,
+    rng: np.random.Generator,
+) -> Moves:  # fmt: skip
+    """Moves that each touch different components."""
+    k = spikes.shape[1]
+    groups = _Groups(labels, weights, k)
+    means = groups.sums(x.reshape(labels.size, -1)) / np.maximum(groups.counts, 1e-300)[..., None]
+    deviations = x - groups.for_rows(means).reshape(x.shape)
+    metric = whitening(deviations, weights)
+    z = metric(deviations).reshape(labels.size, -1)
+
+    gains, split_off = _splits(groups, z, least_gain, rng)
+    flawed = (spikes | (groups.counts == 0)) & (np.arange(k) < sizes[:, None])
+    if gains.max() <= 0 and not flawed.any():
+        return Moves(labels, np.zeros(len(labels), int))
+    losses, heirs = _merges(groups, z, metric(means))
+    losses[flawed] = -np.inf
+    losses[np.arange(k) >= sizes[:, None]] = np.inf
+
+    mixture, moves = np.arange(len(labels)), Moves(labels.copy(), np.zeros(len(labels), int))
+    for _ in range(most.max()):
+        spare = losses.argmin(axis=1)
+        heir, loss = heirs[mixture, spare], losses[mixture, spare]
+        gains[mixture, spare] = -np.inf
+        host = gains.argmax(axis=1)
+        price = np.where(flawed[mixture, spare], -np.inf, np.maximum(loss, 0))
+        pays = (gains[mixture, host] > price) & (moves.counts < most)
+        if not pays.any():
+            break
+        merged = (labels == spare[:, None]) & pays[:, None]
+        split = (labels == host[:, None]) & pays[:, None] & split_off.reshape(labels.shape)
+        np.copyto(moves.labels, heir[:, None], where=merged)
+        np.copyto(moves.labels, spare[:, None], where=split)
+        moves.counts[pays] += 1
+        # What was known of these three no longer holds, nor of any whose heir has gone.
+        losses[mixture, spare] = losses[mixture, host] = losses[mixture, heir] = np.inf
+        losses[(heirs == spare[:, None]) & (groups.counts > 0)] = np.inf
+        gains[mixture, host] = -np.inf
+    return moves
+
+
+def _naming_cost(first: Array, second: Array) -> Array:
+    """The nats that it takes to say which of two groups each of their rows is in."""
+    return xlogy(first + second, first + second) - xlogy(first, first) - xlogy(second, second)
+
+
+def _merges(groups: _Groups, z: Array, means: Array) -> tuple[Array, Array]:
+    """What is lost by merging each component with its nearest, and which that is: (mixtures, k) each."""
+    counts, mixture = groups.counts, np.arange(len(means))[:, None]
+    distances = np.einsum("mkd,mkd->mk", means, means)[:, None] - 2 * means @ means.swapaxes(1, 2)
+    distances[(counts == 0)[:, None] | np.eye(counts.shape[1], dtype=bool)] = np.inf
+    heirs = distances.argmin(axis=2)
+
+    def entropy(scatter: Array, count: Array) -> Array:
+        return count / 2 * np.log((scatter + PSEUDO_ROWS) / (count[..., None] + PSEUDO_ROWS)).sum(axis=2)
+
+    scatter, other = groups.sums(z * z), counts[mixture, heirs]
+    between = (counts * other / (counts + other))[..., None] * (means - means[mixture, heirs]) ** 2
+    apart, together = entropy(scatter, counts), entropy(scatter + scatter[mixture, heirs] + between, counts + other)
+    losses = together - apart - apart[mixture, heirs] - _naming_cost(counts, other)
+    return np.where(np.isfinite(distances.min(axis=2)), losses, np.inf), heirs
+
+
+def _splits(groups: _Groups, z: Array, least_gain: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The most that is gained by splitting each component (mixtures, k), and which rows that would split off."""
+    distances = np.einsum("nd,nd->n", z, z)
+    log_distances = np.log(distances + 1e-300)
+    log_odds = np.log(groups.weights / rng.standard_exponential(len(z)))
+    gains, split_off = np.full(groups.shape, -np.inf), np.zeros(len(z), bool)
+    for power in SEED_POWERS:
+        keys = power * log_distances + log_odds
+        highest, seeds = np.full(gains.size, -np.inf), np.zeros(gains.size, np.int64)
+        np.maximum.at(highest, groups.of_row, keys)
+        chosen = np.flatnonzero(keys == highest[groups.of_row])
+        seeds[groups.of_row[chosen]] = chosen
+
+        # Two steps of 2-means, from the seed and the component's mean. A row that helps only itself is an outlier.
+        others = np.ones(len(z), bool)
+        others[chosen] = False
+        centres, opposite = z[seeds].reshape(*groups.shape, -1), np.zeros((*groups.shape, 1))
         for _ in range(2):
-            index = log_joint.argmax(axis=2, keepdims=True)
-            found += [index[..., 0], np.take_along_axis(log_joint, index, axis=2)[..., 0]]
-            np.put_along_axis(log_joint, index, -np.inf, axis=2)
-        parts.append(found)
-    return [np.concatenate(values, axis=1) for values in zip(*parts, strict=True)]
-
-
-def relocations(
-    job: Job, rows: Rows, x: Array, sizes: Array, spikes: Array, count: int, rng: np.random.Generator
-) -> Array:
-    """`count` labellings (problems, count, rows) near each mixture of the job. `x` holds the embedded rows.
-
-    The first gives the least useful component to the worst explained row, which finds small, distant clusters.
-    The others split a cluster in two, or cut a patch out of it.
-    """
-    (problems, n, d), k, weights = x.shape, spikes.shape[1], rows.row_weights()[job.sets]
-    problem, turn, least = np.arange(problems)[:, None], np.arange(count), 2 * d + 2
-    best, top, second, runner_up = _two_best(job, rows)
-    margins = np.minimum(top - runner_up, 1e30) * weights
-
-    # What each component's rows would lose without it.
-    usefulness = np.bincount((best + k * problem).ravel(), margins.ravel(), problems * k).reshape(problems, k)
-    usefulness = np.where(np.arange(k) < sizes[:, None], np.where(spikes, -1, usefulness), np.inf)
-    rank = (rng.random((problems, count)) ** 2 * sizes[:, None] * (turn > 1)).astype(int)
-    victims = np.take_along_axis(usefulness.argsort(axis=1), rank, axis=1)[..., None]
-    labels = np.where(best[:, None] == victims, second[:, None], best[:, None])
-
-    quantile = rng.random((problems, count)) ** np.where(turn % 4 == 0, 6, 1) * (turn > 0)
-    by_fit = np.where(weights > 0, top, np.inf).argsort(axis=1)
-    seeds = by_fit[problem, (quantile * np.count_nonzero(weights, axis=1)[:, None]).astype(int)]
-    hosts = (labels == labels[problem, turn, seeds][..., None]) & (weights[:, None] > 0)
-    members = hosts * weights[:, None]
-    centres, seed_rows = members @ x / members.sum(axis=2, keepdims=True), x[problem, seeds]
-
-    outward = seed_rows - centres
-    reach = outward @ x.swapaxes(1, 2) - (outward * centres).sum(axis=2, keepdims=True)
-    beyond = reach > np.where(turn % 4 == 0, 0.5, 0)[:, None] * (outward * outward).sum(axis=2, keepdims=True)
-    distances = np.where(hosts, (x * x).sum(axis=2)[:, None] - 2 * seed_rows @ x.swapaxes(1, 2), np.inf)
-    patch = least * (np.maximum(hosts.sum(axis=2) / (2 * least), 1)) ** rng.random((problems, count))
-    radius = np.sort(distances)[problem, turn, np.minimum(patch.astype(int), n - 1)]
-    carved = np.where((turn % 4 < 2)[:, None], beyond, distances < radius[..., None])
-    return np.where(hosts & carved, victims, labels)
+            normals = centres - opposite
+            levels = (normals * (centres + opposite)).sum(axis=2) / 2
+            inside = np.einsum("nd,nd->n", z, groups.for_rows(normals)) > groups.for_rows(levels)
+            taken, total = groups.sums(inside & others), groups.sums(z, inside & others)
+            left = groups.counts - taken
+            centres, opposite = total / taken[..., None], -total / left[..., None]
+        # Any two groups differ by chance, by half a nat for each column.
+        gain = ((centres - opposite) * total).sum(axis=2) / 2 - z.shape[1] / 2
+        gain -= _naming_cost(taken, left) + least_gain * np.minimum(taken, left)
+        better = (gain > gains) & (taken > 0) & (left > 0)
+        gains = np.where(better, gain, gains)
+        split_off = np.where(groups.for_rows(better), inside, split_off)
+    return gains, split_off

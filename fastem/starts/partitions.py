@@ -1,70 +1,102 @@
 """Labellings of a sample, from which a family makes starts."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from sklearn.utils.extmath import randomized_svd
 
-from ..families.family import Array
-from ..kernels.kmeans import kmeans
+from ..families.family import Array, Family
+from ..kernels.kmeans import Partitions, kmeans
 from ..sources.source import Rows
 
-RACE_LLOYD_STEPS, MOST_LLOYD_STEPS = 8, 100
-MOST_VALUES, PRINCIPAL = 2**22, 64
+CAREFUL_LLOYD_STEPS, MOST_LLOYD_STEPS = 12, 100
+MOST_RESTARTS = 5
+RESTART_WORK = 2**24  # multiply-adds in one Lloyd step of a view's restarts together: a few milliseconds
+MOST_VALUES, PRINCIPAL = 2**22, 64  # a larger sample keeps only so many of its widest directions
+MOST_WHITENED = 1024  # columns: beyond this, their eigenvectors cost more than a fit
+COLLINEAR = 1e-6  # a direction with less variance, in standard units, holds only rounding error
 
 
-def greedy_trials(k: int) -> int:
-    return 2 + int(math.log(k))
+def _shares(weights: Array) -> Array:
+    return (weights / weights.sum(axis=1, keepdims=True))[:, None]
 
 
-def views_of(x: Array, weights: Array, local_scales: Array | None) -> Array:
-    """The data (sets, rows, d) in four metrics (sets, 4, rows, d): standardised, raw, whitened, and scaled locally."""
-    shares = (weights / weights.sum(axis=1, keepdims=True))[:, None]
-    centred = x - shares @ x
-    spread = np.sqrt(shares @ (centred * centred))
-    spread = np.where(spread > 0, spread, 1)
-    standard, local = centred / spread, spread if local_scales is None else local_scales[:, None]
-    if x[0].size > MOST_VALUES and x.shape[2] > PRINCIPAL:  # keep only the widest directions of each view
-        directions = [
-            randomized_svd(centred[0] / unit, PRINCIPAL, n_iter=2, random_state=0) for unit in (spread[0], 1, local[0])
-        ]
-        scaled, raw, locally = (left * lengths for left, lengths, _ in directions)
-        return np.stack([scaled, raw, directions[0][0], locally])[None]
-    whitened = standard
-    if x.shape[2] <= min(x.shape[1] // 2, 1024):  # else whitening makes all rows alike, at great cost
-        variances, axes = np.linalg.eigh((standard.swapaxes(1, 2) * shares) @ standard)
-        whitened = standard @ (axes / np.sqrt(np.maximum(variances, 1e-6))[:, None])
-    return np.stack([x / spread, x, whitened, x / local], axis=1)
+def _spreads(deviations: Array, weights: Array) -> Array:
+    spreads = np.sqrt(_shares(weights) @ (deviations * deviations))
+    return np.where(spreads > 0, spreads, 1)
 
 
-def cluster(
-    views: Array, weights: Array, view: Array, sizes: Array, trials: Array | int, steps: Array | int,
-    rng: np.random.Generator, n_jobs: int | None,
-) -> tuple[Array, Array]:  # fmt: skip
-    """k-means for each entry of `view`, which counts through the views of each set in turn."""
-    jobs = np.empty((len(view), 4), np.int64)
-    jobs[:, 0], jobs[:, 1], jobs[:, 2], jobs[:, 3] = view, sizes, trials, steps
-    draws = rng.random((len(view), jobs[:, 1].max(), jobs[:, 2].max()))
-    return kmeans(views.reshape(-1, *views.shape[2:]), weights.repeat(views.shape[1], axis=0), jobs, draws, n_jobs)
+def standardised(deviations: Array, weights: Array) -> Array:
+    """Deviations (sets, rows, d) in units of each column's root mean square."""
+    return deviations / _spreads(deviations, weights)
 
 
-def unlike_partitions(
-    views: Array, rows: Rows, sets: Array, sizes: Array, count: int, rng: np.random.Generator
-) -> Array:
-    """`count` labellings for each problem: careful k-means in each view, then ever more casual ones.
+def whitening(deviations: Array, weights: Array) -> Callable[[Array], Array]:
+    """The linear map that standardises them and removes their correlations.
 
-    The fifth is concentric shells, for components that differ in spread, which k-means cannot see.
+    With few rows for the columns it only standardises, since whitening would make all rows alike.
     """
-    turn = np.tile(np.arange(count), len(sets))
-    trials = np.where(turn < 8, greedy_trials(sizes.max()), 1)
-    steps = np.where(turn // 4 % 2, 0, RACE_LLOYD_STEPS)
-    view = sets.repeat(count) * 4 + turn % 4
-    labels = cluster(views, rows.row_weights(), view, sizes.repeat(count), trials, steps, rng, rows.n_jobs)[0]
-    whitened = views[:, 2] - rows.row_weights()[:, None] @ views[:, 2] / rows.summary.counted[:, None, None]
-    ranks = np.einsum("snd,snd->sn", whitened, whitened).argsort().argsort()[sets]
-    labels[4::count] = ranks * sizes[:, None] // ranks.shape[1]
-    return labels
+    spreads = _spreads(deviations, weights)
+    if deviations.shape[2] > min(deviations.shape[1] // 2, MOST_WHITENED):
+        return lambda x: x / spreads
+    standard = deviations / spreads
+    variances, axes = np.linalg.eigh((standard.swapaxes(1, 2) * _shares(weights)) @ standard)
+    matrix = axes / np.sqrt(np.maximum(variances, COLLINEAR))[:, None] / spreads.swapaxes(1, 2)
+    return lambda x: x @ matrix
+
+
+def views_of(x: Array, weights: Array) -> Array:
+    """The data (sets, rows, d) in three metrics (3, sets, rows, any): raw, standardised and whitened."""
+    if x.shape[2] == 1:
+        return x[None]
+    centred = x - _shares(weights) @ x
+    if x[0].size > MOST_VALUES and x.shape[2] > PRINCIPAL:
+        (raw, raw_lengths, _), (standard, lengths, _) = (
+            randomized_svd(view[0], PRINCIPAL, n_iter=2, random_state=0)
+            for view in (centred, standardised(centred, weights))
+        )
+        return np.stack([raw * raw_lengths, standard * lengths, standard])[:, None]
+    return np.stack([x, standardised(centred, weights), whitening(centred, weights)(centred)])
+
+
+def cluster(x: Array, rows: Rows, which: Array, sizes: Array | int, steps: int, rng: np.random.Generator) -> Partitions:
+    """k-means on x[which], where x holds some views of each data set in turn."""
+    trials = 2 + int(math.log(np.max(sizes)))  # candidates for each seed, as Arthur and Vassilvitskii suggest
+    jobs = np.empty((len(which), 4), np.int64)
+    jobs[:, 0], jobs[:, 1], jobs[:, 2], jobs[:, 3] = which, sizes, trials, steps
+    weights = np.tile(rows.row_weights(), (len(x) // len(rows.summary.totals), 1))
+    return kmeans(x, weights, jobs, rng.random((len(which), np.max(sizes), trials)), rows.n_jobs)
+
+
+def careful_partitions(family: Family, rows: Rows, sets: Array, sizes: Array, rng: np.random.Generator) -> Array:
+    """The tightest of several k-means runs in each view: (views, problems, rows)."""
+    views = views_of(family.embed(rows), rows.row_weights())
+    count, (n, d) = len(views), views.shape[2:]
+    affordable = max(RESTART_WORK, n * family.work(rows.summary) / 4)  # or a little beside a pass of EM
+    restarts = int(np.clip(affordable // (n * d * sizes.max()), 1, MOST_RESTARTS))
+    which = (np.arange(count)[:, None] * views.shape[1] + sets).ravel()
+    found = cluster(
+        views.reshape(-1, n, d), rows, which.repeat(restarts), np.tile(sizes, count).repeat(restarts),
+        CAREFUL_LLOYD_STEPS, rng,
+    )  # fmt: skip
+    inertias = found.inertias.reshape(-1, restarts)
+    as_tight = inertias <= inertias.min(axis=1, keepdims=True) * (1 + 1e-9)  # so that rounding never decides
+    tightest = restarts * np.arange(len(which)) + as_tight.argmax(axis=1)
+    return found.labels[tightest].reshape(count, len(sets), n)
+
+
+def casual_partitions(family: Family, rows: Rows, sizes: Array, count: int, rng: np.random.Generator) -> Array:
+    """The rows nearest to each of k-means++'s seeds, which vary far more than its results: (count, sizes, rows)."""
+    x = standardised(family.embed(rows), rows.row_weights())
+    labels = cluster(x, rows, np.zeros(count * len(sizes), np.int64), np.tile(sizes, count), 0, rng).labels
+    return labels.reshape(count, len(sizes), -1)
+
+
+def starts_from(family: Family, rows: Rows, labels: Array, sets: Array) -> Array:
+    """A start for each labelling, which keeps to the user's labels and initial values."""
+    return family.with_given(family.from_labels(rows, agreeing_with(rows.known, labels, family.k), sets))
 
 
 def named_partition(name: str, x: Array, rows: Rows, k: int, rng: np.random.Generator) -> tuple[Array, Array | None]:
@@ -76,9 +108,7 @@ def named_partition(name: str, x: Array, rows: Rows, k: int, rng: np.random.Gene
         seeds = np.argsort(rng.exponential(size=(sets, n)) / weights, axis=1)[:, :k]
         return nearest(x, np.take_along_axis(x, seeds[..., None], axis=1)), seeds
     steps = MOST_LLOYD_STEPS if name == "kmeans" else 0
-    labels, seeds = cluster(
-        x[:, None], weights, np.arange(sets), np.array(k), greedy_trials(k), steps, rng, rows.n_jobs
-    )
+    labels, seeds, _ = cluster(x, rows, np.arange(sets), k, steps, rng)
     return labels, None if steps else seeds
 
 
@@ -92,12 +122,15 @@ def nearest(x: Array, centres: Array) -> Array:
     return labels
 
 
+def best_match(labels: Array, others: Array, k: int) -> Array:
+    """The new number of each label that makes the most rows agree with another labelling."""
+    table = np.bincount(labels * k + others, minlength=k * k).reshape(k, k)
+    return linear_sum_assignment(table, maximize=True)[1]
+
+
 def agreeing_with(known: Array | None, labels: Array, k: int) -> Array:
     """The labellings, renumbered to fit the known labels (1, rows) best, and then overruled by them."""
     if known is None:
         return labels
-    seen, result = known[0] >= 0, np.empty_like(labels)
-    for i, row in enumerate(labels):
-        table = np.bincount(row[seen] * k + known[0, seen], minlength=k * k).reshape(k, k)
-        result[i] = np.where(seen, known[0], linear_sum_assignment(table, maximize=True)[1][row])
-    return result
+    seen = known[0] >= 0
+    return np.array([np.where(seen, known[0], best_match(row[seen], known[0, seen], k)[row]) for row in labels])

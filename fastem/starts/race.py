@@ -1,90 +1,154 @@
-"""The default start: race unlike starts on a sample, try moves from the leader, and let the sample grow."""
+"""The default start: short runs from careful k-means partitions and from moves, judged on unseen rows."""
+
+import sys
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..em import Stopping, climb
+from ..families import prior as priors
 from ..families.family import Array, Family, Problem
-from ..sources.source import Rows, Source, Summary
-from .moves import relocations
-from .partitions import agreeing_with, unlike_partitions, views_of
-from .ranking import Field, judged
+from ..families.prior import Prior
+from ..sources.source import Rows
+from .effort import Effort
+from .holdout import Validation, suited_prior
+from .judge import flaws, verdict
+from .moves import DISTINCT, ISOLATED, propose_moves
+from .partitions import careful_partitions, starts_from
 from .samples import Samples
 
-HEAT, GLANCE = Stopping(tol=1e-4, max_iter=12), Stopping(tol=0, max_iter=1)
-TRIAL = Stopping(tol=2e-6, max_iter=100)
-FEWEST_STARTS, MOST_STARTS, FINALISTS, MOST_ROUNDS = 5, 24, 3, 3
-MOST_REPAIRS = 5  # further rounds of moves, while the leader has a spike
-# The heats may cost this many passes over all the data, plus a few milliseconds' worth of multiply-adds.
-BUDGET_PASSES, BUDGET_WORK = 8, 5e7
-BUDGET_VALUES = 2**21  # of all the starts together
+FIRST_RUN = Stopping(tol=1e-4, max_iter=20)
+SHORT_RUN = Stopping(tol=1e-4, max_iter=12)  # after a move, most components are settled already
+LONG_RUN = Stopping(tol=2e-5, max_iter=40)  # what a sample settles need not be settled on all the data
+MOST_ROUNDS = 10  # of moves on one sample. Each may move many components
 
 
-def run(family: Family, source: Source, points: Array, sets: Array, stopping: Stopping, summary: Summary) -> Field:
-    points = points.reshape(-1, points.shape[-1])
-    result = climb(Problem(family, source, sets.repeat(len(points) // len(sets))), points, stopping, accelerate=True)
-    return judged(family, result.points, result.objective, sets, summary)
+class Candidates(NamedTuple):
+    """A batch of fits, each with the prior for its next run."""
+
+    points: Array
+    sets: Array
+    objective: Array
+    spikes: Array  # (fits, k)
+    prior: Prior
+
+    def take(self, fits: Array) -> "Candidates":
+        return Candidates(
+            self.points[fits], self.sets[fits], self.objective[fits], self.spikes[fits], self.prior.take(fits)
+        )
+
+    def followed_by(self, others: "Candidates") -> "Candidates":
+        points, sets, objective, spikes = map(np.concatenate, zip(self[:4], others[:4], strict=True))
+        return Candidates(points, sets, objective, spikes, priors.joined([self.prior, others.prior]))
 
 
-def starts_from(family: Family, rows: Rows, labels: Array, sets: Array) -> Array:
-    labels = agreeing_with(rows.known, labels.reshape(-1, labels.shape[-1]), family.k)
-    return family.with_given(family.from_labels(rows, labels, sets.repeat(len(labels) // len(sets))))
+class Heat:
+    """The race on one sample of each data set."""
+
+    def __init__(self, family: Family, rows: Rows, effort: Effort) -> None:
+        self.family, self.rows, self.effort = family, rows, effort
+
+    @cached_property
+    def validation(self) -> Validation:
+        """Every row is held out in turn, since those of a rare cluster may decide a move."""
+        return Validation(self.family, self.rows, most_rows=sys.maxsize)
+
+    def from_partitions(self, labels: Array, sets: Array, shrinkage: Array) -> Candidates:
+        points = starts_from(self.family, self.rows, labels, sets)
+        prior = suited_prior(self.family, self.rows, points, sets, None)[0]._replace(shrinkage=shrinkage)
+        return Candidates(points, sets, np.full(len(sets), -np.inf), np.zeros(prior.support.shape, bool), prior)
+
+    def run(self, step: str, fits: Candidates, stopping: Stopping = SHORT_RUN) -> Candidates:
+        prior = fits.prior._replace(sample_size=self.rows.summary.sample_size[fits.sets])
+        # With under ten rows for each parameter, most of what is gained late is overfitting.
+        stopping = stopping._replace(tol=stopping.tol * np.maximum(10 * self.family.size / prior.sample_size, 1))
+        result = climb(Problem(self.family, self.rows, fits.sets, prior), fits.points, stopping, accelerate=True)
+        self.effort.add(step, self.rows, fits.sets, result.n_passes)
+        spikes = self.family.spikes(result.points, fits.sets, prior)
+        return Candidates(result.points, fits.sets, result.objective, spikes, prior)
+
+    def assessed(self, fits: Candidates, tune: bool) -> tuple[Candidates, Array]:
+        """The fits with new priors, and their scores on held-out rows. `tune` gives each its best shrinkage."""
+        prior, scores = self.validation.assess(fits.points, fits.sets, fits.prior, tune)
+        return fits._replace(prior=prior), scores
+
+    def judged(self, fits: Candidates, choices: int, tune: bool = False) -> tuple[Candidates, Array, Array]:
+        """The assessed fits, each set's winner among them, and its best scorer.
+
+        The batch holds each set's plainest choice, then each set's next, and so on. Only the soundest compete.
+        """
+        fits, scores = self.assessed(fits, tune)
+        index = np.arange(len(scores)).reshape(choices, -1).T
+        faults = flaws(self.family, fits.points, fits.spikes, self.family.k)
+        faults = np.where(self.family.valid(fits.points), faults, np.inf)[index]
+        scores = np.where((faults == faults.min(axis=1, keepdims=True))[..., None], scores[index], -np.inf)
+        winners, best = verdict(scores, self.validation.folds, fits.sets[index[:, 0]])
+        return fits, index[:, 0] + len(index) * winners, index[:, 0] + len(index) * best
+
+    def improved(self, leaders: Candidates, least_gain: float, rng: np.random.Generator) -> tuple[Candidates, bool]:
+        """Each set's leader after all the moves that are accepted, and whether there were any."""
+        k, count, any_accepted = self.family.k, len(leaders.sets), False
+        most = np.full(count, k)  # the moves to make at once
+        for _ in range(MOST_ROUNDS):
+            sets = np.flatnonzero(most)
+            points, spikes, sizes = leaders.points[sets], leaders.spikes[sets], np.full(len(sets), k)
+            moves = propose_moves(self.family, self.rows, points, sets, sizes, spikes, most[sets], rng, least_gain)
+            most[sets] = moves.counts
+            sets, labels = sets[moves.counts > 0], moves.labels[moves.counts > 0]
+            if not len(sets):
+                break
+            movers = self.from_partitions(labels, sets, leaders.prior.shrinkage[sets])
+            winners, accepted = self._duel(leaders.take(sets), movers, isolated=least_gain >= ISOLATED)
+            places = np.arange(count)
+            places[sets] = count + np.arange(len(sets))
+            leaders = leaders.followed_by(winners).take(places)
+            any_accepted |= bool(accepted.any())
+            # One bad move can sink the others, so the best of a refused lot is tried alone.
+            most[sets] = np.where(accepted, k, most[sets] > 1)
+            if not most.any():
+                break
+        return leaders, any_accepted
+
+    def _duel(self, leaders: Candidates, movers: Candidates, isolated: bool) -> tuple[Candidates, Array]:
+        """The winners, and which are movers. The leaders run on too, so that more iterations are no advantage.
+
+        An `isolated` group is a cluster beyond doubt, though its gain may be lost in a sample's noise. A move to
+        one is therefore the plain choice, which stands unless it is significantly worse.
+        """
+        count = len(leaders.sets)
+        fits = self.run("moves", movers.followed_by(leaders) if isolated else leaders.followed_by(movers))
+        stayers, sound = np.arange(count), not flaws(self.family, leaders.points, leaders.spikes, self.family.k).any()
+        if sound and not isolated and (fits.objective[count:] < fits.objective[:count]).all():
+            return fits.take(stayers), np.zeros(count, bool)  # they lose even on the rows that they have seen
+        fits, winners, _ = self.judged(fits, 2, tune=not isolated)
+        return fits.take(winners), (winners < count) == isolated
 
 
-def race(
-    family: Family, source: Source, samples: Samples, sets: Array, sizes: Array, rng: np.random.Generator
-) -> Array:
-    """A start for each problem: a data set, and a number of components."""
-    rows, summary = samples.first(), source.summary
-    views = views_of(family.embed(rows), rows.row_weights(), family.local_scales())
-    heat_cost = HEAT.max_iter * rows.summary.n_rows
-    affordable = int((BUDGET_PASSES * summary.counted.max() + BUDGET_WORK / family.work(summary)) / heat_cost)
-    count = int(np.clip(min(affordable // 2, BUDGET_VALUES // family.size), FEWEST_STARTS, MOST_STARTS))
-    rounds = int(np.clip((affordable - count) // count, 1, MOST_ROUNDS))
+def race(family: Family, samples: Samples, sets: Array, rng: np.random.Generator, effort: Effort) -> Candidates:
+    """A start for each data set."""
+    heat = Heat(family, samples.first(), effort)
+    labels = careful_partitions(family, heat.rows, sets, np.full(len(sets), family.k), rng)
+    each = np.tile(sets, len(labels))
+    fits = heat.from_partitions(labels.reshape(len(each), -1), each, np.full(len(each), family.shrinkage_unit()))
+    fits = heat.run("k-means starts", heat.assessed(fits, tune=True)[0], FIRST_RUN)
+    fits, winners, best = heat.judged(fits, len(labels), tune=True)
+    leaders = heat.improved(fits.take(winners), DISTINCT, rng)[0]
+    if not samples.is_large:
+        return leaders
 
-    def moved(field: Field, rows: Rows, x: Array, moves: int, stopping: Stopping) -> Field:
-        """The finalists, run beside moves from the leader."""
-        job = family.job(field.points[:, 0], sets, rows.summary)
-        labels = relocations(job, rows, x, sizes, field.spikes[:, 0], moves, rng)
-        movers = starts_from(family, rows, labels, sets).reshape(len(sets), moves, -1)
-        runners = np.concatenate([field.points[:, :FINALISTS], movers], axis=1)
-        return run(family, rows, runners, sets, stopping, summary).best(FINALISTS + moves)
-
-    labels = unlike_partitions(views, rows, sets, sizes, count, rng)
-    first = run(family, rows, starts_from(family, rows, labels, sets), sets, HEAT, summary)
-    field = first.best(FINALISTS)
-    for turn in range(1, rounds + MOST_REPAIRS + 1):
-        leader = field.objective[:, 0]
-        field = moved(field, rows, views[sets, 0], int(np.clip(affordable - count, 2, count)), HEAT)
-        improved = (abs(field.objective[:, 0] - leader) > HEAT.tol).any()
-        if not (field.spikes[:, 0].any() or (improved and turn < rounds)):
+    for size in samples.larger_sizes():
+        heat = Heat(family, samples.of_size(size), effort)
+        if winners[0] == best[0]:
+            leaders = heat.run("larger sample", leaders, LONG_RUN)
+        else:  # more rows can show that a lead which was not significant is real
+            fits, winners, best = heat.judged(
+                heat.run("larger sample", leaders.followed_by(fits.take(best)), LONG_RUN), 2
+            )
+            leaders = fits.take(winners)
+    # A rare cluster that is still missing shows among the rows that the leader explains worst.
+    for _ in range(MOST_ROUNDS):
+        leaders, moved = Heat(family, samples.around(family, leaders.points), effort).improved(leaders, ISOLATED, rng)
+        if not moved:
             break
-    # A sample flatters a fit that has split a cluster by chance, so each stage first judges the field on new rows.
-    # A component that fitted only its own few rows then loses the rest, and is moved.
-    latest: Source = rows
-    for latest in samples.larger():
-        field = run(family, latest, field.points, sets, GLANCE, summary).best(2)
-        if isinstance(latest, Rows) and field.spikes[:, 0].any():
-            x = views_of(family.embed(latest), latest.row_weights(), family.local_scales())[:, 0]
-            for _ in range(min(field.spikes[:, 0].sum() + 1, family.k)):
-                field = moved(field.best(1), latest, x, 3, GLANCE).best(2) if field.spikes[:, 0].any() else field
-        field = run(family, latest, field.points, sets, HEAT, summary)
-    if latest is not rows and latest is not source:
-        field = run(family, source, field.points, sets, GLANCE, summary)
-    leaders = field.best(1).points[:, 0]
-    if latest is rows or latest is source:
-        reserves = np.concatenate([field.points, first.points], axis=1)
-        leaders = _without_late_spikes(family, latest, leaders, reserves, sets, summary)
-    return family.with_given(leaders)
-
-
-def _without_late_spikes(
-    family: Family, source: Source, leaders: Array, reserves: Array, sets: Array, summary: Summary
-) -> Array:
-    """A small component can take many steps to collapse. Where a leader's does, the best sound reserve replaces it."""
-    rows = leaders[:, : family.k].min(axis=1) * summary.counted[sets]
-    doubted = np.flatnonzero(rows < family.rows_at_risk())
-    if len(doubted):
-        doubted = doubted[run(family, source, leaders[doubted], sets[doubted], TRIAL, summary).spikes.any(axis=(1, 2))]
-    if len(doubted):
-        leaders[doubted] = run(family, source, reserves[doubted], sets[doubted], TRIAL, summary).best(1).points[:, 0]
     return leaders

@@ -8,11 +8,16 @@ import numpy as np
 from ..families.family import FIRST_SET, Array, Family
 from ..kernels import sweep
 from ..kernels.launch import Job
-from ..sources.sampling import draw, lowest_scoring, with_stratum
+from ..sources.sampling import Sample, draw, lowest_scoring, of_each_label, union, with_stratum
 from ..sources.source import Rows, Source
-from .partitions import RACE_LLOYD_STEPS, cluster, greedy_trials
+from .partitions import cluster
 
-FIRST_ROWS, GROWTH, MOST_VALUES = 2048, 4, 2**20
+FIRST_ROWS = 2048  # a pass over fewer takes no less time, for the Python around it
+GROWTH = 4
+MOST_VALUES = 2**20  # in a later sample, counting 8 more for each row
+UNUSUAL_SHARE = 16  # one row in so many of the first sample is there for being unusual
+ROWS_OF_A_LABEL = 32
+ROUGH_LLOYD_STEPS = 8
 
 
 def first_size(family: Family) -> int:
@@ -24,43 +29,55 @@ def _scores(job: Job, rows: Rows) -> Array:
 
 
 class Samples:
-    """A uniform sample misses a cluster of a few rows. So each also holds the rows that a rough fit explains worst."""
+    """A uniform sample misses a cluster of a few rows. So each also holds the rows that a fit explains worst."""
 
     def __init__(self, family: Family, source: Source, rng: np.random.Generator) -> None:
-        self.source, self.seed, self.size = source, int(rng.integers(2**32)), first_size(family)
-        self.outliers = None
-        if len(source.summary.totals) == 1 and source.summary.counted[0] > 1.5 * self.size:
-            rows = self._draw(self.size)
-            x, scales, k = family.embed(rows), family.local_scales(), np.array(family.k)
+        self.source = source
+        self.seed, self.size = int(rng.integers(2**32)), first_size(family)
+        self.is_large = len(source.summary.totals) == 1 and source.summary.counted[0] > 1.5 * self.size
+        self.unusual: Sample | None = None
+        if self.is_large:
+            if isinstance(source, Rows) and source.known is not None:
+                self.unusual = of_each_label(source, ROWS_OF_A_LABEL)
+            rows, rough = self.of_size(self.size), family.rough()
+            x, scales = family.embed(rows), family.local_scales()
             view = x if scales is None else x / scales[:, None]
-            labels = cluster(
-                view[None], rows.row_weights(), FIRST_SET, k, greedy_trials(family.k), RACE_LLOYD_STEPS, rng, 1
-            )[0]
-            rough = family.rough()
-            job = rough.job(rough.from_labels(rows, labels, FIRST_SET), FIRST_SET, source.summary)
-            self.outliers = lowest_scoring(source, partial(_scores, job), self.size // 16)
+            labels = cluster(view, rows, FIRST_SET, family.k, ROUGH_LLOYD_STEPS, rng).labels
+            self._add_worst_rows(rough, rough.from_labels(rows, labels, FIRST_SET))
 
-    def _draw(self, size: int) -> Rows:
-        sample = draw(self.source, size, self.seed)
-        if self.outliers is not None and size < self.source.summary.counted[0]:
-            sample = with_stratum(sample, self.outliers, self.source.summary.totals[0])
-        return sample.as_rows(self.source)
+    def _add_worst_rows(self, family: Family, point: Array) -> None:
+        scores = partial(_scores, family.job(point, FIRST_SET, self.source.summary))
+        worst = lowest_scoring(self.source, scores, self.size // UNUSUAL_SHARE)
+        self.unusual = worst if self.unusual is None else union(self.unusual, worst)
+
+    def of_size(self, size: int) -> Rows:
+        source = self.source
+        if isinstance(source, Rows) and source.weights is None and size >= source.summary.n_rows:
+            return source
+        sample = draw(source, size, self.seed)
+        if self.unusual is not None and size < source.summary.counted[0]:
+            sample = with_stratum(sample, self.unusual, source.summary.totals[0])
+        return sample.as_rows(source)
 
     def first(self) -> Rows:
-        source = self.source
-        if self.outliers is not None:
-            return self._draw(self.size)
-        if isinstance(source, Rows) and (len(source.summary.totals) > 1 or source.weights is None):
-            return source
-        return self._draw(int(source.summary.counted[0]))
+        if len(self.source.summary.totals) > 1:
+            assert isinstance(self.source, Rows)
+            return self.source
+        return self.of_size(self.size if self.is_large else int(self.source.summary.counted[0]))
 
-    def larger(self) -> Iterator[Source]:
-        """What follows the first sample. It is the source itself, if that is not much larger."""
+    def larger_sizes(self) -> Iterator[int]:
+        """The sizes that follow the first sample's, for as long as a sample is much cheaper than the data."""
         summary, size = self.source.summary, GROWTH * self.size
-        if self.outliers is not None and 2 * size >= summary.counted[0]:
-            yield self.source
-        while self.outliers is not None and 2 * size < summary.counted[0]:
-            yield self._draw(size)
+        while self.is_large and 2 * size < summary.counted[0]:
+            yield size
             size *= GROWTH
             if size * (summary.n_features + 8) > MOST_VALUES:
                 return
+
+    def around(self, family: Family, point: Array) -> Rows:
+        """The largest sample, which from now on also holds the rows that this fit explains worst."""
+        sizes = list(self.larger_sizes())
+        if not sizes:
+            return self.of_size(int(self.source.summary.counted[0]))
+        self._add_worst_rows(family, point)
+        return self.of_size(sizes[-1])

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from fastem import GaussianMixtureIC
+from fastem import GaussianMixture, GaussianMixtureIC
 from tests.helpers import ORACLES, blobs, same_partition, table
 
 
@@ -39,3 +39,28 @@ def test_a_degenerate_cell_is_marked_and_never_wins():
     with pytest.raises(ValueError, match="degenerate"):
         search.set_params(n_components=2, covariance_types="V").fit(X)
     assert search.best_estimator_.covariance_type == "E"
+
+
+@pytest.mark.parametrize("name", ["iris", "faithful"])
+def test_no_cell_is_far_worse_than_the_same_model_fitted_alone(name):
+    X = table(name)
+    cells = pd.DataFrame(GaussianMixtureIC(range(1, 5), random_state=1).fit(X).results_).dropna()
+    alone = [
+        GaussianMixture(k, covariance_type=code, random_state=0).fit(X).bic(X)
+        for k, code in zip(cells.n_components, cells.covariance_type, strict=True)
+    ]
+    assert len(cells) > 50 and (cells.bic - alone).max() < 10
+
+
+def test_a_search_shrinks_a_cell_only_if_it_overfits_beyond_the_usual():
+    X = blobs(120, 20, 3)[0]
+    for kind, setting, shrinks in ("VVV", "auto", True), ("VVV", 0, False), ("VVI", "auto", False), ("VVI", 5, True):
+        search = GaussianMixtureIC(3, covariance_types=kind, shrinkage=setting, random_state=0).fit(X)
+        assert (search.best_estimator_.shrinkage_ > 0) == shrinks
+        assert_allclose(search.results_["bic"], search.bic(X))
+
+
+@pytest.mark.parametrize(("n", "d"), [(200, 2), (120, 12)])
+def test_a_loop_over_bic_is_not_lured_by_small_components(n, d):
+    X = blobs(n, d, 3, gap=60.0)[0]
+    assert np.argmin([GaussianMixture(k, random_state=0).fit(X).bic(X) for k in range(1, 16)]) == 2

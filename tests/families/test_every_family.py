@@ -134,7 +134,7 @@ def from_start(case, **settings):
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-9), ("float32", 1e-3)])
 def test_steps_match_the_reference(case, dtype, tolerance):
     X, w = simulate(case).astype(dtype), np.random.default_rng(1).exponential(size=1500)
-    model = from_start(case, **TEXTBOOK, max_iter=4).fit(X, sample_weight=w)
+    model = from_start(case, **TEXTBOOK, shrinkage=0, max_iter=4).fit(X, sample_weight=w)
     weights, components, history = reference.em(X.astype(float), np.full(2, 0.5), case.reference(blurred(case)), 4, w)
     assert_allclose(model.lower_bounds_, history, rtol=tolerance)
     assert_allclose(model.weights_, weights, rtol=tolerance)

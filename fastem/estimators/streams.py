@@ -1,0 +1,34 @@
+"""The rules of `partial_fit`: which rows it keeps, when it starts again, and how far it steps."""
+
+from typing import Any
+
+import numpy as np
+
+from ..families.family import Array
+from ..sources.sampling import draw, stacked
+from ..sources.source import Source
+
+STEP_DECAY = 0.6  # just above the 0.5 that convergence needs, so that the start is soon forgotten
+FirstRows = tuple[Any, Array]  # a matrix, and its weights
+
+
+def with_batch(earlier: FirstRows | None, batch: Source, enough: int) -> FirstRows:
+    """The rows so far. A batch that is more than enough by itself is sampled."""
+    sample = draw(batch, 2 * enough, seed=0)
+    if batch.summary.counted[0] > 2 * enough:
+        sample = sample.scaled(batch.summary.totals[0] / sample.weights.sum())
+    if earlier is None:
+        return sample.x, sample.weights
+    return stacked([earlier[0], sample.x]), np.concatenate([earlier[1], sample.weights])
+
+
+def is_due(earlier: FirstRows, kept: FirstRows, enough: int) -> bool:
+    """Whether to start again: when the number of rows passes a power of 2, and a last time when it is enough."""
+    before, now = len(earlier[1]), len(kept[1])
+    return now >= enough or now.bit_length() > before.bit_length()
+
+
+def step_size(rows: Array, seen: Array, enough: int) -> Array:
+    """(rows / seen) ** 0.6. Smaller batches than `enough` share one such step, or a rare component would starve."""
+    stretch = np.clip(enough, rows, seen)
+    return rows / stretch * (stretch / seen) ** STEP_DECAY

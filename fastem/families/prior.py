@@ -1,0 +1,50 @@
+"""Shrinkage: pseudo-rows of a pooled distribution, which each component is fitted to along with its own rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+Array = np.ndarray
+LEAST_SUPPORT = 0.5  # pseudo-rows that `support_for` gives, if it gives any
+
+
+class Prior(NamedTuple):
+    """The pseudo-rows of a batch of mixtures. They stay as they are during a run of EM, so its objective cannot fall.
+
+    The log prior is minus each component's pseudo-rows times the divergence from its target to the component.
+    """
+
+    shrinkage: Array  # (mixtures,): the pseudo-rows of every component
+    support: Array  # (mixtures, k): the fewest that each needs, because its own rows cannot determine it
+    targets: Array  # what the pseudo-rows look like: covariances, or mean statistics
+    sample_size: Array  # (mixtures,): the real rows
+
+    def pseudo_rows(self) -> Array:
+        return np.maximum(self.shrinkage[:, None], self.support)
+
+    def shares(self) -> Array:
+        """The pseudo-rows for each real row, which is the unit of a family's counts."""
+        return self.pseudo_rows() / self.sample_size[:, None]
+
+    def take(self, mixtures: Array | slice) -> "Prior":
+        return Prior(*(values[mixtures] for values in self))
+
+    def replaced(self, mixtures: Array, other: "Prior") -> "Prior":
+        """With the other's in place of the mixtures of a mask."""
+        places = np.arange(len(self.shrinkage))
+        places[mixtures] = len(places) + np.arange(len(other.shrinkage))
+        return joined([self, other]).take(places)
+
+    def reordered(self, order: Array) -> "Prior":
+        """With the components in a new order. A target that they share stays."""
+        targets = self.targets[:, order] if self.targets.shape[1] == len(order) else self.targets
+        return self._replace(support=self.support[:, order], targets=targets)
+
+
+def joined(priors: list[Prior]) -> Prior:
+    return Prior(*map(np.concatenate, zip(*priors, strict=True)))
+
+
+def support_for(rows: Array, fewest: int) -> Array:
+    """The pseudo-rows that bring a component of at most `fewest` rows to one more than that."""
+    return np.where((rows > 0) & (rows < fewest + 1 - LEAST_SUPPORT), fewest + 1 - rows, 0)

@@ -1,0 +1,83 @@
+"""Rows dealt into folds, so that each can be scored by a model that was fitted without it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..kernels import sweep
+from ..kernels.launch import Job
+from .sampling import subset
+from .source import Array, Rows, Source
+
+FOLDS = 5  # a fit without one fold keeps four fifths of its rows
+
+# Each run of consecutive observations is dealt from a random fold onwards, so that periodic rows cannot fill one fold.
+_FIRST_FOLDS = np.random.default_rng(0).integers(2**16, size=4093)
+
+
+def _dealt(copies: Array, count: int) -> Array:
+    """How many of each row's copies (sets, rows) go to each fold: (folds, sets, rows). Repeated rows would go alike."""
+    runs, rest = np.divmod(copies.cumsum(axis=1), count)
+    turns = (np.arange(count)[:, None] + np.arange(count)) % count
+    first_folds = (_FIRST_FOLDS % count).take(runs % len(_FIRST_FOLDS))
+    return np.diff(runs + (turns.take(first_folds, axis=1) < rest), prepend=0)
+
+
+class Folds:
+    """Some or all of a source's observations, in folds. A batch must repeat for each fold in turn.
+
+    Attributes
+    ----------
+    shares : (folds, sets)
+        Each fold's share of the source's whole weight.
+    weights, copies : (sets, held-out rows)
+        Each row's share of the held-out weight, and how many observations that is.
+    """
+
+    def __init__(self, source: Source, most_rows: int, most_folds: int = FOLDS) -> None:
+        self.summary = summary = source.summary
+        rows = _held_out(source, most_rows)
+        weights = rows.given_weights()
+        copies = np.where(summary.repeats[:, None], weights, weights > 0).astype(np.int64)
+        # Where only a part is held out, fewer folds leave as much to fit.
+        part = (rows.summary.totals / summary.totals).max()
+        count = int(np.clip(round(FOLDS * part), 1, copies.sum(axis=1).min()))
+
+        copy_weights = weights / np.maximum(copies, 1)
+        self.parts, held = [], []
+        for dealt in _dealt(copies, count)[:most_folds]:
+            # The rows that each set has in this fold, padded to one length with rows of no weight.
+            picks = np.argsort(dealt == 0, axis=1, kind="stable")[:, : np.count_nonzero(dealt, axis=1).max()]
+            index = np.arange(len(dealt))[:, None], picks
+            fold_weights = dealt[index] * copy_weights[index]
+            x = rows.x[picks[0]] if summary.sparse else rows.x[index]
+            known = None if rows.known is None else rows.known[index]
+            self.parts.append(
+                Rows.weighted(x, fold_weights, summary.magnitude, summary.has_gaps, known=known, n_jobs=rows.n_jobs)
+            )
+            held.append((fold_weights, dealt[index]))
+        self.weights, self.copies = np.concatenate(held, axis=2)
+        self.weights /= self.weights.sum(axis=1, keepdims=True)
+        self.shares = np.array([fold.summary.totals for fold in self.parts]) / summary.totals
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def _paired(self, job: Job) -> Iterator[tuple[Rows, Job]]:
+        size = len(job.sets) // len(self)
+        return ((fold, job.part(slice(i * size, (i + 1) * size))) for i, fold in enumerate(self.parts))
+
+    def sweep(self, job: Job) -> Array:
+        return np.concatenate([fold.sweep(part) for fold, part in self._paired(job)])
+
+    def scores(self, job: Job) -> Array:
+        """The log density of each held-out row under its own fold's mixture: (mixtures of a fold, held-out rows)."""
+        return np.concatenate([fold.evaluate(part, sweep.SCORES) for fold, part in self._paired(job)], axis=1)
+
+
+def _held_out(source: Source, size: int) -> Rows:
+    summary = source.summary
+    few = max(summary.n_rows, summary.sample_size[0]) <= size
+    if isinstance(source, Rows) and (few or len(summary.totals) > 1):
+        return source
+    return subset(source, size).as_rows(source)

@@ -1,0 +1,121 @@
+"""Cross-validation of a fit: how well it predicts rows that it has not seen, and at what shrinkage it does so best.
+
+A fold's statistics are taken out of the whole's, and one M-step gives the fit without it. No fold is fitted anew,
+so this costs a few passes, and works for any family.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..families import prior as priors
+from ..families.family import Array, Family
+from ..families.prior import Prior
+from ..sources.folds import Folds
+from ..sources.source import Source
+from .judge import best_choices, verdict
+
+LADDER = np.append(0, 4.0 ** np.arange(-4, 4))  # the shrinkages on offer, in a family's own unit
+MOST_HELD_OUT = 8192  # rows: enough to see any gain from shrinkage that matters
+MOST_VALUES = 2**22  # the parameters of all the fits that are scored at once
+M_STEP_ROWS = 64  # an M-step costs about as much as scoring so many rows
+CALL_WORK = 2**24  # multiply-adds that take about as long as the Python around one batch
+
+
+def _take(statistics: Any, mixtures: Array) -> Any:
+    return statistics._make(values[mixtures] for values in statistics)
+
+
+class Validation:
+    """The folds of one source, for one family."""
+
+    def __init__(self, family: Family, source: Source, most_rows: int = MOST_HELD_OUT) -> None:
+        self.family, self.source = family, source
+        self.folds = Folds(source, most_rows, most_folds=max(1, MOST_VALUES // family.size))
+
+    def assess(self, points: Array, sets: Array, last: Prior, tune: bool) -> tuple[Prior, Array]:
+        """A new prior for each fit, and the scores (fits, held-out rows) under it. `tune` seeks the best shrinkage."""
+        found = [fits.best() if tune else fits.as_they_are() for _, fits in self._refits(points, sets, last)]
+        return priors.joined([prior for prior, _ in found]), np.concatenate([scores for _, scores in found])
+
+    def plainest_prior(self, points: Array, sets: Array, last: Prior | None, margin: Array | float) -> Prior:
+        """A new prior for each fit, with no shrinkage unless some predicts significantly better, and by `margin`."""
+        margins, found = np.broadcast_to(margin, sets.shape), []
+        for span, fits in self._refits(points, sets, last):
+            prior = fits.best()[0]
+            found.append(prior._replace(shrinkage=prior.shrinkage * fits.need_shrinkage(margins[span])))
+        return priors.joined(found)
+
+    def _refits(self, points: Array, sets: Array, last: Prior | None) -> Iterator[tuple[slice, "_Refits"]]:
+        step = max(1, MOST_VALUES // (len(self.folds) * self.family.size))
+        for start in range(0, len(points), step):
+            span = slice(start, start + step)
+            yield span, _Refits(self, points[span], sets[span], last and last.take(span))
+
+
+def suited_prior(family: Family, source: Source, points: Array, sets: Array, last: Prior | None) -> tuple[Prior, Any]:
+    """The targets and the support for fits that ran under the `last` prior, and the fits' statistics."""
+    statistics = family.e_step(source, points, sets)[1] or family.implied(points, sets, None)
+    return family.prior(statistics, points, sets, source.summary.sample_size[sets], last), statistics
+
+
+class _Refits:
+    """A batch of fits, each without each fold."""
+
+    def __init__(self, validation: Validation, points: Array, sets: Array, last: Prior | None) -> None:
+        self.family, self.folds = family, folds = validation.family, validation.folds
+        self.points, self.sets = points, sets
+        self.ladder = LADDER * family.shrinkage_unit()
+        self.shrinkage = np.full(len(sets), family.shrinkage_unit()) if last is None else last.shrinkage
+        self.prior, whole = suited_prior(family, validation.source, points, sets, last)
+
+        each = np.tile(np.arange(len(points)), len(folds))
+        shares = folds.shares[:, sets].ravel()
+        held_out = family.e_step(folds, points[each], sets[each])[1] or _take(whole, each)
+        self.statistics = family.blend(_take(whole, each), held_out, (shares / (shares - 1))[:, None], points[each])
+        sizes = self.prior.sample_size[each] * (1 - shares)
+        self.fold_priors = family.prior(self.statistics, points[each], sets[each], sizes, last and last.take(each))
+        self.tried: dict[int, Array] = {}  # the scores on each rung
+
+    def _scores(self, shrinkages: Array) -> Array:
+        """For shrinkages (choices, fits), the log densities (choices, fits, held-out rows)."""
+        choices, count = shrinkages.shape
+        fold, choice, fit = np.indices((len(self.folds), choices, count)).reshape(3, -1)
+        refit, sets = fold * count + fit, self.sets[fit]
+        prior = self.fold_priors.take(refit)._replace(shrinkage=shrinkages[choice, fit])
+        points = self.family.m_step(_take(self.statistics, refit), self.points[fit], sets, prior)
+        scores = self.folds.scores(self.family.job(points, sets, self.folds.summary))
+        return np.where(np.isfinite(scores), scores, -np.inf).astype(float).reshape(choices, count, -1)
+
+    def _try(self, rungs: list[int]) -> None:
+        shrinkages = self.ladder[rungs, None].repeat(len(self.points), axis=1)
+        self.tried.update(zip(rungs, self._scores(shrinkages), strict=True))
+
+    def as_they_are(self) -> tuple[Prior, Array]:
+        return self.prior._replace(shrinkage=self.shrinkage), self._scores(self.shrinkage[None])[0]
+
+    def best(self) -> tuple[Prior, Array]:
+        """Cheap fits try the whole ladder at once. Dear ones walk up or down it from where they stand."""
+        rungs = set(range(len(LADDER)))
+        rows = self.folds.weights.shape[1] + M_STEP_ROWS * len(self.folds)
+        if len(LADDER) * len(self.points) * rows * self.family.work(self.folds.summary) < CALL_WORK:
+            self._try(sorted(rungs))
+        wanted = set(np.searchsorted(self.ladder[:-1], self.shrinkage).tolist())
+        while True:
+            for rung in wanted - self.tried.keys():
+                self._try([rung])
+            tried = np.array(sorted(self.tried))
+            scores = np.stack([self.tried[rung] for rung in tried], axis=1)
+            best = best_choices(scores, self.folds, self.sets)
+            wanted = {*(tried[best] - 1).tolist(), *(tried[best] + 1).tolist()} & rungs
+            if wanted <= self.tried.keys():
+                return self.prior._replace(shrinkage=self.ladder[tried[best]]), scores[np.arange(len(best)), best]
+
+    def need_shrinkage(self, margins: Array) -> Array:
+        """Whether any rung beats 0. A low rung gains less than the best does, but it shows its gain more surely."""
+        if 0 not in self.tried:
+            self._try([0])
+        pairs = np.concatenate([np.stack([self.tried[0], scores], axis=1) for scores in self.tried.values()])
+        sets, margins = np.tile(self.sets, len(self.tried)), np.tile(margins, len(self.tried))
+        return verdict(pairs, self.folds, sets, margins[:, None])[0].reshape(len(self.tried), -1).sum(axis=0) > 0
