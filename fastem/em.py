@@ -47,6 +47,12 @@ class Climb(NamedTuple):
     def history(self, problem: int) -> Array:
         return self.trail[: self.n_passes[problem], problem]
 
+    def last_gains(self) -> Array:
+        """What each problem's last pass gained. It is NaN if there were fewer than two."""
+        padded = np.concatenate([np.full((2, len(self.points)), np.nan), self.trail])
+        problems = np.arange(len(self.points))
+        return padded[self.n_passes + 1, problems] - padded[self.n_passes, problems]
+
     def replaced(self, problems: Array, other: "Climb") -> "Climb":
         """With the results of another climb in place of these problems'."""
         trail = np.full((max(len(self.trail), len(other.trail)), len(self.points)), np.nan)

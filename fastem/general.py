@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,18 +27,33 @@ class DecreaseWarning(UserWarning):
     """A plain EM step lowered the objective, which a correct E-step and M-step cannot do."""
 
 
-def _leaves(params: Any) -> list[Array]:
-    return (
-        [leaf for part in params for leaf in _leaves(part)]
-        if isinstance(params, tuple)
-        else [np.asarray(params, float)]
-    )
+def _is_container(params: Any) -> bool:
+    """A list of numbers, or of such lists of one length, is an array. Any other list holds parameters."""
+    if not isinstance(params, list):
+        return isinstance(params, tuple | Mapping)
+    if any(isinstance(part, np.ndarray) or _is_container(part) for part in params):
+        return True
+    return len({np.shape(part) for part in params}) > 1
+
+
+def _leaves(params: Any, like: Any) -> list[Array]:
+    """The arrays in parameters that have the structure of `like`, in its order."""
+    if not _is_container(like):
+        return [np.asarray(params, float)]
+    keys = list(like) if isinstance(like, Mapping) else range(len(like))
+    if isinstance(like, Mapping) and not (isinstance(params, Mapping) and params.keys() == like.keys()):
+        raise ValueError(f"m_step must return a dict with the keys {keys}, as start has.")
+    if not isinstance(params, Sized) or len(params) != len(like):
+        raise ValueError(f"m_step must return {len(like)} parameters, as start has.")
+    return [leaf for key in keys for leaf in _leaves(params[key], like[key])]  # type: ignore[index]
 
 
 def _rebuilt(like: Any, leaves: list[Array]) -> Any:
     """Parameters with the structure of `like`, which use up `leaves`."""
-    if isinstance(like, tuple):
-        return getattr(like, "_make", tuple)([_rebuilt(part, leaves) for part in like])
+    if isinstance(like, Mapping):
+        return {name: _rebuilt(part, leaves) for name, part in like.items()}
+    if _is_container(like):
+        return getattr(like, "_make", type(like))([_rebuilt(part, leaves) for part in like])
     return leaves.pop(0).reshape(np.shape(like)).copy() if np.ndim(like) else leaves.pop(0).item()
 
 
@@ -49,15 +64,15 @@ class _UserModel:
         self, e_step: Callable[..., Any], m_step: Callable[..., Any], start: Any, valid: Any, carry: Any
     ) -> None:
         self.user_e_step, self.user_m_step, self.start, self.valid = e_step, m_step, start, valid
-        self.shapes = [leaf.shape for leaf in _leaves(start)]
-        self.ends = np.cumsum([leaf.size for leaf in _leaves(start)])
+        self.shapes = [leaf.shape for leaf in _leaves(start, start)]
+        self.ends = np.cumsum([leaf.size for leaf in _leaves(start, start)])
         self.carries, self.statistics = carry is not None, carry
         self.plain, self.best, self.calls, self.warned = self.point(start), -np.inf, 0, False
         self.errors = np.geterr()
         self.first: tuple[Array, Any] | None = None
 
     def point(self, params: Any) -> Array:
-        leaves = _leaves(params)
+        leaves = _leaves(params, self.start)
         if [leaf.shape for leaf in leaves] != self.shapes:
             raise ValueError(f"m_step returned shapes {[leaf.shape for leaf in leaves]}, but start has {self.shapes}.")
         return np.concatenate([leaf.ravel() for leaf in leaves])[None]
@@ -126,7 +141,8 @@ def run_em(
         `e_step(params)` returns `(objective, statistics)`.
     m_step : callable
         `m_step(statistics, params)` returns new parameters. It need only improve them.
-    start : float, array, or tuple of them
+    start : float or array, or a tuple, list or dict of them, to any depth
+        A plain list of numbers is taken as an array.
     tol : float or "auto"
         Stop when a plain step changes the objective by less than this. "auto" stops when the gain
         still to come is 1e-12 of the objective's size.

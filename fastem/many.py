@@ -1,10 +1,13 @@
 """Many small fits in one call."""
 
+import contextlib
 import copy
+import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -19,9 +22,9 @@ from .estimators.parameters import check_settings
 from .estimators.progress import bar
 from .families.family import Array
 from .kernels.blas import serial_blas
-from .kernels.threads import thread_count
+from .kernels.host import cancellation, thread_count
 from .sources.source import Rows
-from .sources.validation import Rules, as_matrix, as_rows, as_weights, inspect_values
+from .sources.validation import Rules, as_matrix, as_rows, as_weights, inspect_values, is_lazy
 from .starts.samples import FIRST_ROWS
 
 BATCH_VALUES = 2**19  # of data and parameters in one batch
@@ -65,9 +68,17 @@ class FittedModels(Sequence[Any]):
 
 
 class _Item(NamedTuple):
+    """A data set as the user gave it, or converted."""
+
     place: int
     x: Any
-    weights: Array | None
+    weights: Any
+
+
+class _Outcome(NamedTuple):
+    places: list[int]
+    width: int
+    fits: Fits | Exception
 
 
 def _stacked(items: list[_Item], rules: Rules, n_components: int) -> Rows:
@@ -93,30 +104,80 @@ def _stacked(items: list[_Item], rules: Rules, n_components: int) -> Rows:
     return rows
 
 
-def _solve(model: Fitting, items: list[_Item], rules: Rules, rng: np.random.Generator) -> list[tuple[list[_Item], Any]]:
-    """Batches with their fits or their error. A batch with a bad set is halved until that set stands alone."""
+def _solve(model: Fitting, items: list[_Item], rules: Rules, rng: np.random.Generator) -> list[_Outcome]:
+    """A batch with a bad set is halved until that set stands alone."""
     try:
         with np.errstate(all="ignore"):
-            return [(items, model._solve(_stacked(items, rules, model.n_components), rng))]
+            fits = model._solve(_stacked(items, rules, model.n_components), rng)
     except ValueError as error:
-        if len(items) == 1:
-            return [(items, error.with_traceback(None))]
-    return _solve(model, items[: len(items) // 2], rules, rng) + _solve(model, items[len(items) // 2 :], rules, rng)
+        if len(items) > 1:
+            half = len(items) // 2
+            return _solve(model, items[:half], rules, rng) + _solve(model, items[half:], rules, rng)
+        return [_Outcome([items[0].place], 0, error.with_traceback(None))]
+    # Padding is no weight of the user's.
+    fits.attributes["fitted_settings_"]["sample_weight"] &= [item.weights is not None for item in items]
+    return [_Outcome([item.place for item in items], items[0].x.shape[1], fits)]
+
+
+def _converted(model: Fitting, item: _Item, rules: Rules, names: dict[int, Array]) -> _Item:
+    x = as_matrix(item.x, rules)
+    if type(item.x) is not np.ndarray or model.warm_start:
+        named = copy.copy(model)
+        named._check_columns(item.x, x.shape[1], reset=not model._is_warm())
+        if hasattr(named, "feature_names_in_"):
+            names[item.place] = named.feature_names_in_
+    return _Item(item.place, x, None if item.weights is None else as_weights(item.weights, x.shape[0]))
+
+
+def _fit_batch(
+    model: Fitting, rules: Rules, names: dict[int, Array], items: list[_Item], rng: np.random.Generator
+) -> list[_Outcome]:
+    """Only now are its sets converted, so that no more than a batch of copies is held. Their `names` are noted."""
+    outcomes, alike = [], defaultdict(list)
+    for item in items:
+        try:
+            item = _converted(model, item, rules, names)
+            alike[item.x.shape[1], item.x.dtype.char].append(item)
+        except (ValueError, TypeError) as error:
+            outcomes.append(_Outcome([item.place], 0, error.with_traceback(None)))
+    return outcomes + [outcome for group in alike.values() for outcome in _solve(model, group, rules, rng)]
+
+
+def _shape(X: Any) -> tuple[int, ...]:
+    """Without converting it. It is empty for what has no rows and columns."""
+    if isinstance(X, list | tuple) and len(X) and isinstance(X[0], Sized):
+        return len(X), len(X[0])
+    return getattr(X, "shape", ())
 
 
 def _batches(model: Fitting, items: list[_Item]) -> Iterator[list[_Item]]:
-    """Sets of one width and dtype, and of like length, go together. Large and sparse ones go alone."""
+    """Sets of one width and of like length go together. Large and sparse ones go alone."""
     alike = defaultdict(list)
     for item in items:
-        if sparse.issparse(item.x) or len(item.x) > FIRST_ROWS:
+        if sparse.issparse(item.x) or is_lazy(item.x) or len(shape := _shape(item.x)) != 2 or shape[0] > FIRST_ROWS:
             yield [item]
         else:
-            alike[item.x.shape[1], item.x.dtype.char, len(item.x).bit_length()].append(item)
-    for (d, _, bits), group in alike.items():
+            alike[max(shape[1], 1), shape[0].bit_length()].append(item)
+    for (d, bits), group in alike.items():
         starts = model.n_init * (8 if model.init_params == "race" else 1)
         size = max(1, BATCH_VALUES // (starts * d * (2**bits // 2 + 8 * model.n_components * d)))
         size = -(-len(group) // (2 * -(-len(group) // (2 * size))))  # an even number of equal batches
         yield from (group[start : start + size] for start in range(0, len(group), size))
+
+
+@contextlib.contextmanager
+def _mapper(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` on so many threads. If the caller is interrupted, they end at their next pass."""
+    if workers == 1:
+        yield map
+        return
+    ended = threading.Event()
+    with ThreadPoolExecutor(workers, initializer=cancellation.follow, initargs=(ended,)) as pool:
+        try:
+            yield pool.map
+        finally:
+            ended.set()
+            pool.shutdown(cancel_futures=True)
 
 
 def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> FittedModels:
@@ -136,6 +197,7 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
     """
     if not isinstance(estimator, Fitting):
         raise TypeError(f"fit_many takes one of fastem's mixtures, but not {type(estimator).__name__}.")
+    estimator._require_supported()
     check_settings(vars(estimator), estimator._allowed)
     if getattr(datasets, "ndim", 3) != 3 or not hasattr(datasets, "__len__"):
         raise ValueError("datasets must be a 3-D array, or a list of 2-D ones.")
@@ -143,31 +205,21 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
         raise ValueError(f"sample_weight has {len(sample_weight)} entries, for {len(datasets)} data sets.")
     model = copy.deepcopy(estimator) if estimator._is_warm() else clone(estimator)
     model.__dict__.pop("first_rows_", None)  # of the estimator's own stream
-    results, rules, items = FittedModels(model, len(datasets)), model._fitting_rules(), []
-    for place, X in enumerate(datasets):
-        try:
-            x, weights = as_matrix(X, rules), None if sample_weight is None else sample_weight[place]
-            if type(X) is not np.ndarray or model._is_warm():
-                named = copy.copy(model)
-                named._check_columns(X, x.shape[1], reset=not model._is_warm())
-                if hasattr(named, "feature_names_in_"):
-                    results._names[place] = named.feature_names_in_
-            items.append(_Item(place, x, None if weights is None else as_weights(weights, x.shape[0])))
-        except (ValueError, TypeError) as error:
-            results.errors[place] = error.with_traceback(None)
+    results, weights = (
+        FittedModels(model, len(datasets)),
+        [None] * len(datasets) if sample_weight is None else sample_weight,
+    )
+    items = [_Item(place, *given) for place, given in enumerate(zip(datasets, weights, strict=True))]
 
     batches, threads = list(_batches(model, items)), thread_count(model.n_jobs)
     workers = threads if len(batches) >= threads else 1  # few batches share the threads among their own rows
-    rules, seeds = (
-        rules._replace(n_jobs=1 if workers > 1 else model.n_jobs),
-        generator(model.random_state).spawn(len(batches)),
-    )
-    doubtful = 0
-    with ThreadPoolExecutor(workers) as pool, serial_blas(), bar(len(items), "fit_many", "fit", model.verbose) as shown:
-        for solved in pool.map(lambda batch, rng: _solve(model, batch, rules, rng), batches, seeds):
-            for batch, fits in solved:
-                doubtful += _record(results, batch, fits)
-                shown.update(len(batch))
+    rules = model._fitting_rules()._replace(n_jobs=1 if workers > 1 else model.n_jobs)
+    seeds, doubtful = generator(model.random_state).spawn(len(batches)), 0
+    with serial_blas(), _mapper(workers) as mapper, bar(len(items), "fit_many", "fit", model.verbose) as shown:
+        for outcomes in mapper(partial(_fit_batch, model, rules, results._names), batches, seeds):
+            for outcome in outcomes:
+                doubtful += _record(results, outcome)
+                shown.update(len(outcome.places))
     results.errors = dict(sorted(results.errors.items()))
     if results.errors:
         place, reason = next(iter(results.errors.items()))
@@ -183,14 +235,15 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
     return results
 
 
-def _record(results: FittedModels, batch: list[_Item], fits: Fits | Exception) -> int:
+def _record(results: FittedModels, outcome: _Outcome) -> int:
     """File a batch's outcome, and count its doubtful fits."""
+    places, width, fits = outcome
     if isinstance(fits, Exception):
-        results.errors[batch[0].place] = fits
+        results.errors[places[0]] = fits
         return 0
-    for position, (item, failed) in enumerate(zip(batch, fits.failed.tolist(), strict=True)):
+    for position, (place, failed) in enumerate(zip(places, fits.failed.tolist(), strict=True)):
         if failed:
-            results.errors[item.place] = ValueError(results._template._failure)
+            results.errors[place] = ValueError(results._template._failure)
         else:
-            results._places[item.place] = fits, position, item.x.shape[1]
+            results._places[place] = fits, position, width
     return int(np.count_nonzero(~fits.failed & (~fits.attributes["converged_"] | fits.spikes.any(axis=1))))

@@ -71,9 +71,10 @@ def _pair(ax: Any, model: Any, x: Array, pair: list[int], labels: Array | None) 
         ax.pcolormesh(across, up, counts.T, cmap="Greys", norm=LogNorm(0.3, 3 * counts.max()), rasterized=True)
     angles = np.linspace(0, 2 * np.pi, 100)
     circle = 2 * np.stack([np.cos(angles), np.sin(angles)])
-    for k, (weight, mean, covariance) in enumerate(zip(model.weights_, model.means_, model._matrices(), strict=True)):
+    covariances = np.broadcast_to(model._covariances_between(pair, pair), (len(model.means_), 2, 2))
+    for k, (weight, mean, covariance) in enumerate(zip(model.weights_, model.means_, covariances, strict=True)):
         if weight > 1e-3 * model.weights_.max():
-            outline = np.linalg.cholesky(covariance[np.ix_(pair, pair)]) @ circle + np.asarray(mean)[pair, None]
+            outline = np.linalg.cholesky(covariance) @ circle + np.asarray(mean)[pair, None]
             ax.plot(*outline, color=f"C{k}", linewidth=1.6)
 
 

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -13,11 +13,13 @@ from .estimators.inference import generator
 from .estimators.limits import ready_to_fit
 from .estimators.parameters import check_settings, whole
 from .estimators.progress import bar
+from .estimators.selection import GaussianMixtureIC
 from .families.family import Array
 from .kernels import sweep
 from .many import BATCH_VALUES
 from .sources.sampling import draw
 from .sources.source import Rows
+from .sources.validation import as_labels
 
 PARAMETERS = ("weights_", "means_", "covariances_", "degrees_of_freedom_")
 MATCHING_ROWS = 1024
@@ -54,22 +56,35 @@ class Bootstrap:
 
 
 def bootstrap(
-    model: Any, X: Any, n_resamples: int = 1000, *, sample_weight: Any = None, random_state: Any = None
+    model: Any,
+    X: Any,
+    n_resamples: int = 1000,
+    *,
+    sample_weight: Any = None,
+    labels: Any = None,
+    random_state: Any = None,
 ) -> Bootstrap:
-    """Refit a fitted mixture, from its own parameters, to resamples of X. The resamples are weights, not copies.
+    """Refit a mixture, from its own parameters, to resamples of X. The resamples are weights, not copies.
 
-    `sample_weight` must be whole numbers. `random_state` seeds the resamples, and by default is the model's.
+    Give the `sample_weight` and `labels` that the model was fitted with. Of a `GaussianMixtureIC`, the winner is
+    refitted, and the search is not. `random_state` seeds the resamples, and by default is the model's.
     """
+    model = copy.copy(model._winner() if isinstance(model, GaussianMixtureIC) else model)
     if not isinstance(model, Fitting):
         raise TypeError(f"bootstrap takes one of fastem's mixtures, but not {type(model).__name__}.")
     model._require_fitted()
-    if "n_samples_seen_" not in vars(model):
-        raise ValueError("bootstrap needs a model that was fitted to data.")
     check_settings({"n_resamples": n_resamples}, {"n_resamples": whole(2)})
-    if sample_weight is not None and np.any(np.mod(sample_weight, 1)):
-        raise ValueError("bootstrap needs a sample_weight of whole numbers: the times that each row was seen.")
-    rows = ready_to_fit(model._rows(X, sample_weight, model._fitting_rules(), "bootstrap"), model.n_components)
-    assert isinstance(rows, Rows)
+    for name, given in ("sample_weight", sample_weight), ("labels", labels):
+        if given is None and vars(model).get("fitted_settings_", {}).get(name):
+            raise ValueError(f"The model was fitted with {name}, so bootstrap needs the same {name}.")
+    model._restore_settings()
+    rows = model._rows(X, sample_weight, model._fitting_rules(), "bootstrap")
+    if labels is not None:
+        rows = rows.labelled(as_labels(labels, rows.summary.n_rows, model.n_components)[None])
+    if "n_samples_seen_" not in vars(model):  # parameters that were set by hand serve as the start of a fit
+        with model._all_or_nothing():
+            model._fit_source(rows, continuing=True)
+    rows = cast(Rows, ready_to_fit(rows, model.n_components))
     rng, n = generator(model.random_state if random_state is None else random_state), rows.summary.n_rows
     size = max(1, 4 * BATCH_VALUES // (n + 16 * np.size(getattr(model, "covariances_", model.means_))))
     probes, refit, found = draw(rows, MATCHING_ROWS, seed=0).as_rows(rows), copy.copy(model), []
@@ -79,7 +94,7 @@ def bootstrap(
         for start in range(0, n_resamples, size):
             counts = _resampled_counts(rows, min(size, n_resamples - start), rng)
             fits = model._solve(rows.reweighted(counts), rng, continuing=True)
-            emptied = (fits.attributes["weights_"][:, model.weights_ > 0] == 0).any(axis=1)
+            emptied = (fits.attributes["weights_"][:, np.asarray(model.weights_) > 0] == 0).any(axis=1)
             for position in np.flatnonzero(~(fits.failed | emptied | fits.spikes.any(axis=1))).tolist():
                 refit.__dict__.update(fits.of(position))
                 order = linear_sum_assignment(reference @ refit._evaluate(probes, sweep.PROBABILITIES), maximize=True)[
@@ -99,11 +114,13 @@ def bootstrap(
 
 
 def _resampled_counts(rows: Rows, count: int, rng: np.random.Generator) -> Array:
-    n = rows.summary.n_rows
-    if rows.weights is None:
-        picks = rng.integers(n, size=(count, n)) + n * np.arange(count)[:, None]
-        return np.bincount(picks.ravel(), minlength=count * n).reshape(count, n).astype(float)
-    return rng.multinomial(round(rows.summary.totals[0]), rows.weights[0] / rows.weights.sum(), count).astype(float)
+    """Weights (count, rows). Whole weights are observations to draw from. Any other goes with its row."""
+    summary, weights = rows.summary, rows.row_weights()[0]
+    if rows.weights is not None and summary.repeats[0]:
+        return rng.multinomial(round(summary.totals[0]), weights / weights.sum(), count).astype(float)
+    present, n = np.flatnonzero(weights), summary.n_rows
+    picks = present[rng.integers(len(present), size=(count, len(present)))] + n * np.arange(count)[:, None]
+    return np.bincount(picks.ravel(), minlength=count * n).reshape(count, n) * weights
 
 
 def _reordered(model: Any, order: Array) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 import zipfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from scipy import sparse
 
 from .estimators.bayesian import BayesianGaussianMixture
 from .estimators.exponential import BernoulliMixture, Mixture, MultinomialMixture, PoissonMixture
+from .estimators.fitting import attributes_of
 from .estimators.gaussian import GaussianMixture
 from .estimators.selection import GaussianMixtureIC
 from .estimators.student import StudentTMixture
@@ -25,6 +27,7 @@ _ESTIMATORS = {
         PoissonMixture, BernoulliMixture, MultinomialMixture, Mixture,
     )
 }  # fmt: skip
+_RECORDED = "fixed", "degrees_of_freedom", "family", "weight_concentration_prior_type"  # beside the covariance type
 _BIT_GENERATORS = {name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")}
 
 
@@ -106,14 +109,23 @@ def _decode(value: Any, arrays: Any, family: ExponentialFamily | None) -> Any:
 
 
 def _from_version_1(model: Any) -> Any:
-    """Its fits had no shrinkage, and no bound for rounded columns."""
-    if "shrinkage" in model.get_params(deep=False):
+    """Its fits had no shrinkage and no bound for rounded columns, and kept no record of their labels or weights."""
+    settings = model.get_params(deep=False)
+    if "shrinkage" in settings:
         model.shrinkage = 0
-        if hasattr(model, "n_samples_seen_"):
+    if hasattr(model, "n_samples_seen_"):
+        model.sample_size_ = model.n_samples_seen_
+        if "shrinkage" in settings:
             model.shrinkage_, model.log_prior_ = 0.0, 0.0
             model.pseudo_rows_, model.shrinkage_targets_ = np.zeros(len(model.weights_)), np.empty(0)
+            model.log_likelihood_ = model.lower_bound_ * model.sample_size_ if model.converged_ else np.nan
     if hasattr(model, "reg_covar_"):
         model.resolutions_ = np.zeros(len(model.reg_covar_))
+    if hasattr(model, "means_"):
+        model.fitted_settings_ = {name: settings[name] for name in _RECORDED if name in settings}
+        if hasattr(model, "precisions_cholesky_"):
+            record = model._covariance_record({"precisions_cholesky_": np.asarray(model.precisions_cholesky_)[None]})
+            model.fitted_settings_ |= attributes_of(record, 0)
     if hasattr(model, "best_estimator_"):
         _from_version_1(model.best_estimator_)
     return model
@@ -135,6 +147,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             np.savez(file, header=np.array(header.encode()), **arrays)
             file.flush()
             os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
         os.replace(draft, target)
 
 

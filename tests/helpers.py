@@ -49,6 +49,14 @@ def start(X, k, kind="full"):
     )
 
 
+def matrices(model):
+    """The covariances as (k, d, d), whatever their type."""
+    (k, d), covariances = model.means_.shape, np.asarray(model.covariances_, float)
+    if model.covariance_type in ("diag", "spherical"):
+        return covariances.reshape(k, -1, 1) * np.eye(d)
+    return np.broadcast_to(covariances, (k, d, d))
+
+
 def assert_same_fit(model, other, tolerance=1e-9):
     for name in ("weights_", "means_", "covariances_"):
         if hasattr(model, name):

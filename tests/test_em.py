@@ -118,3 +118,21 @@ def test_acceleration_needs_a_quarter_of_the_passes():
         assert fast[-1] > plain[-1] - 1e-5 and np.diff(fast).min() > -1e-12
         ratios.append(np.argmax(plain > plain[-1] - 1e-5) / np.argmax(fast > plain[-1] - 1e-5))
     assert np.exp(np.mean(np.log(ratios))) > 4
+
+
+@pytest.mark.parametrize("start", [{"a": 0.0, "b": np.zeros(2)}, [0.0, np.zeros(2)], {"a": 0.0, "b": [np.zeros(2)]}])
+def test_parameters_may_be_dicts_and_lists(start):
+    keys = ("a", "b") if isinstance(start, dict) else (0, 1)
+
+    def e_step(params):
+        assert type(params) is type(start) and type(params[keys[1]]) is type(start[keys[1]])
+        return -((params[keys[0]] - 1) ** 2) - np.sum((np.array(params[keys[1]]) - 2) ** 2), None
+
+    def m_step(_, params):
+        a, b = (params[keys[0]] + 1) / 2, (np.array(params[keys[1]]) + 2) / 2
+        return {"b": b, "a": a} if isinstance(start, dict) else [a, b]
+
+    found = run_em(e_step, m_step, start).params
+    assert_allclose([found[keys[0]], *np.ravel(found[keys[1]])], [1, 2, 2], atol=1e-4)
+    with pytest.raises(ValueError, match="as start has"):
+        run_em(e_step, lambda *_: {"a": 0.0}, start)

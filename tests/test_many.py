@@ -1,10 +1,12 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
-from fastem import GaussianMixture, bootstrap, fit_many
+from fastem import GaussianMixture, GaussianMixtureIC, bootstrap, fit_many, many
 from tests.helpers import KINDS, assert_same_fit, blobs, same_partition, start
 
 
@@ -77,5 +79,45 @@ def test_bootstrap_weights_count_as_repeats():
     model = GaussianMixture(covariance_type="tied", random_state=0).fit(X)
     result = bootstrap(model, X, 2000, sample_weight=np.full(200, 4))
     assert_allclose(result.standard_errors["means"][0], X.std(axis=0) / np.sqrt(800), rtol=0.06)
-    with pytest.raises(ValueError, match="whole"):
-        bootstrap(model, X, sample_weight=np.full(200, 0.5))
+    relative = bootstrap(model, X, 2000, sample_weight=np.full(200, 0.005))
+    assert_allclose(relative.standard_errors["means"][0], X.std(axis=0) / np.sqrt(200), rtol=0.06)
+
+
+def test_the_bootstrap_takes_the_labels_and_weights_of_the_fit_and_misses_them():
+    labels, weights = np.repeat([0, 1], 200), np.full(400, 4)
+    X = np.random.default_rng(0).normal(size=(400, 1)) + labels[:, None]
+    model = GaussianMixture(2, random_state=0).fit(X, sample_weight=weights, labels=labels)
+    for name, others in ("labels", {"sample_weight": weights}), ("sample_weight", {"labels": labels}):
+        with pytest.raises(ValueError, match=f"fitted with {name}"):
+            bootstrap(model, X, **others)
+    errors = bootstrap(model, X, 300, sample_weight=weights, labels=labels).standard_errors
+    assert_allclose(errors["means"], 800**-0.5, rtol=0.2)
+
+
+def test_the_bootstrap_takes_a_search_a_padded_fit_and_a_model_set_by_hand():
+    X = blobs(300, 2, 2)[0]
+    fitted = GaussianMixture(2, random_state=0).fit(X)
+    by_hand = GaussianMixture()
+    for name in "weights_", "means_", "covariances_", "precisions_cholesky_":
+        setattr(by_hand, name, getattr(fitted, name))
+    for model in (
+        by_hand,
+        GaussianMixtureIC((1, 2, 3), random_state=0).fit(X),
+        fit_many(clone(fitted), [X, np.r_[X, X[:50]]] * 2)[0],
+        clone(fitted).fit(X).set_params(n_components=5, covariance_type="diag"),
+    ):
+        errors = bootstrap(model, X, 200, random_state=0).standard_errors
+        assert_allclose(errors["weights"], [0.5 / np.sqrt(300)] * 2, rtol=0.2)
+    assert by_hand.n_components == 1 and not hasattr(by_hand, "n_iter_")
+
+
+def test_data_sets_are_converted_a_batch_at_a_time(monkeypatch):
+    monkeypatch.setattr(many, "BATCH_VALUES", 2**15)
+    datasets = np.random.default_rng(0).integers(100, size=(600, 2000, 2), dtype=np.int8)
+    estimator = GaussianMixture(reg_covar=1e-6, init_params="kmeans", n_jobs=1)
+    fit_many(estimator, datasets[:4])
+    tracemalloc.start()
+    fit_many(estimator, datasets)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * datasets.size  # half of their size as floats

@@ -85,3 +85,10 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         fastem.save(fastem.GaussianMixture(), path)
     assert path.read_text() == "old" and os.listdir(tmp_path) == ["model"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+def test_a_replaced_file_keeps_its_permissions(tmp_path):
+    (path := tmp_path / "model").touch(0o600)
+    fastem.save(fastem.GaussianMixture(), path)
+    assert path.stat().st_mode & 0o777 == 0o600 and path.stat().st_size

@@ -89,7 +89,7 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
     def _family(self, source: Source, continuing: bool = False) -> tuple[Family, Source]:
         structure, columns, reg_covar = self._settings(source, continuing)
         return Bayesian(
-            structure, columns, reg_covar, self._prior(source, structure, columns), source.summary.totals
+            structure, columns, reg_covar, self._prior(source, structure, columns), source.summary.sample_size
         ), source
 
     def _prior(self, source: Source, structure: Structure, columns: Columns) -> Hyperparameters:
@@ -111,7 +111,7 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
         return Hyperparameters(process, concentration, self.mean_precision_prior or 1.0, dof, mean, covariance)
 
     def _objective_unit(self, source: Source) -> Array:
-        return source.summary.totals
+        return source.summary.sample_size
 
     def _attributes(self, family: Bayesian, points: Array, sets: Array, source: Source) -> dict[str, Any]:
         found, prior, tied = (
@@ -133,16 +133,20 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
             "covariance_prior_": covariance if tied else covariance[:, 0],
         }
 
+    def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
+        kind = self.weight_concentration_prior_type
+        return super()._record(attributes, source) | {"weight_concentration_prior_type": kind}
+
     def _point(self, family: Any) -> Array:
         prior = getattr(self, "mean_precision_prior_", family.hyperparameters.mean_precision)
-        counts = np.maximum(np.asarray(self.mean_precision_, float) - prior, 0)[None]
+        counts = np.maximum(self._attribute("mean_precision_", (family.k,)) - prior, 0)[None]
         return family.pack(counts / counts.sum(), *self._parameters()[1:])
 
     def _normals(self, want: int) -> Normals:
         plain, k = super()._normals(want), len(self.weights_)
-        concentration = tuple(np.asarray(self.weight_concentration_, float).reshape(-1, 1, k))
-        dof = np.full((1, k), self.degrees_of_freedom_, float)
-        posterior = Posterior(concentration, np.asarray(self.mean_precision_, float)[None], dof)
+        concentration = tuple(self._attribute("weight_concentration_", (k,), (2, k)).reshape(-1, 1, k))
+        dof = np.full((1, k), self._attribute("degrees_of_freedom_", (k,), ()))
+        posterior = Posterior(concentration, self._attribute("mean_precision_", (k,))[None], dof)
         if want == sweep.SCORES:
             return posterior.predictive(self._structure(), plain.means, plain.factors, plain.inflation)
         return posterior.normals(plain.weights, plain.means, plain.factors, plain.inflation)

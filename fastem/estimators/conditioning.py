@@ -5,14 +5,16 @@ from typing import Any, Self
 import numpy as np
 
 from ..families import conditionals
-from ..families.conditionals import Regression
+from ..families.conditionals import Conditionals, Regression
 from ..families.family import Array
 from ..families.structure import Structure
 from ..kernels import sweep
 from ..sources.source import Rows
 from ..sources.validation import Rules, as_rows
 from .elliptical import Elliptical
+from .fitting import attributes_of
 from .inference import generator
+from .limits import require_room
 from .parameters import as_definite, as_distribution, as_parameter, as_positions, inverted
 
 
@@ -31,7 +33,8 @@ class Conditioning(Elliptical):
             weights, means = as_distribution(weights, "weights", (k,)), as_parameter(means, "means", (k, d))
             covariances = as_definite(covariances, "covariances", structure)
             found = model._public(structure, weights[None], means[None], covariances)
-        model.__dict__.update({name: values[0].copy() for name, values in found.items()}, n_features_in_=d)
+        found["fitted_settings_"] = model._covariance_record(found)
+        model.__dict__.update(attributes_of(found, 0), n_features_in_=d)
         return model
 
     def _indices(self, columns: Any) -> Array:
@@ -44,52 +47,80 @@ class Conditioning(Elliptical):
             raise ValueError("columns must leave at least one column to predict.")
         return np.setdiff1d(np.arange(self._width()), given)
 
-    def _over(self, columns: Array, weights: Array, means: Array, covariances: Array) -> Self:
+    def _over(self, columns: Array, weights: Array, means: Array, covariances: Array, kind: str = "full") -> Self:
         """A mixture over some of the columns, with this one's names and settings."""
         settings = {name: getattr(self, name) for name in ("random_state", "n_jobs", "missing")}
-        model = self.from_parameters(weights, means, covariances, **settings)
+        if kind == "full":
+            covariances = np.broadcast_to(covariances, (len(weights), *covariances.shape[1:]))
+        model = self.from_parameters(weights, means, covariances, kind, **settings)
         if hasattr(self, "feature_names_in_"):
             model.feature_names_in_ = self.feature_names_in_[columns]
         return model
 
+    def _block(self, columns: Array) -> Array:
+        """These columns' covariance matrices, for a result that has one for each component."""
+        k = len(self.weights_)
+        require_room(k, len(columns), k * len(columns) ** 2)
+        return self._covariances_between(columns, columns)
+
     def marginal(self, columns: Any) -> Self:
         """The mixture of these columns alone, which are positions or names."""
         kept = self._indices(columns)
-        return self._over(
-            kept, self.weights_, np.asarray(self.means_)[:, kept], self._matrices()[:, kept[:, None], kept]
-        )
+        return self._over(kept, self.weights_, np.asarray(self.means_)[:, kept], self._block(kept))
 
-    def _given(self, columns: Any, X: Any) -> tuple[Array, Array, Self, Rows]:
-        """The given and the other columns, the marginal of the given ones, and X's rows."""
-        given, marginal = self._indices(columns), self.marginal(columns)
+    def _given(self, columns: Any, X: Any) -> tuple[Array, Self, Rows, Conditionals]:
+        """The other columns; the marginal of the given ones, and X's rows; and how the others depend on them."""
+        given, means = self._indices(columns), self._parameters()[1][0]
+        others = self._others(given)
+        covariances = self._block(others)
+        if self._structure().diagonal:
+            marginal = self._over(given, self.weights_, means[:, given], self._variances()[:, given], "diag")
+            slopes = None
+        else:
+            inputs = self._covariances_between(given, given)
+            kind, public = ("tied", inputs[0]) if len(inputs) == 1 else ("full", inputs)
+            marginal = self._over(given, self.weights_, means[:, given], public, kind)
+            slopes, covariances = conditionals.regressions(
+                inputs, self._covariances_between(given, others), covariances
+            )
         if not hasattr(X, "columns"):
             marginal.__dict__.pop("feature_names_in_", None)
         rules = Rules(gaps_advice="Use impute for rows with missing values.", n_jobs=self.n_jobs)
-        return given, self._others(given), marginal, marginal._rows(X, None, rules, "regress")
+        dependence = Conditionals(means[:, given], means[:, others], slopes, covariances)
+        return others, marginal, marginal._rows(X, None, rules, "regress"), dependence
+
+    def _one_row(self, columns: Any, values: Any) -> Any:
+        """The values as one row. Those of a Series or a dict are matched to the columns by name."""
+        if hasattr(values, "columns"):
+            return values
+        labels = list(values.keys()) if hasattr(values, "keys") else []
+        if not any(isinstance(label, str) for label in labels):
+            return [np.ma.ravel(list(values.values()) if isinstance(values, dict) else values)]
+        if not hasattr(self, "feature_names_in_"):
+            return [[values[label] for label in labels]]
+        names = self.feature_names_in_[self._indices(columns)].tolist()
+        if set(labels) != set(names):
+            raise ValueError(f"values are named {labels}, but the columns are {names}.")
+        return [[values[name] for name in names]]
 
     def condition(self, columns: Any, values: Any) -> Self:
         """The mixture of the other columns, in their order, given one value for each of these."""
-        given, others, marginal, rows = self._given(columns, np.reshape(values, (1, -1)))
-        slopes, covariances = conditionals.regressions(self._matrices(), given, others)
-        means = conditionals.conditional_means(self._parameters()[1][0], slopes, given, others, rows.matrix())
+        others, marginal, rows, dependence = self._given(columns, self._one_row(columns, values))
+        if rows.summary.n_rows != 1:
+            raise ValueError(f"condition takes one row of values, but not {rows.summary.n_rows}. Use regress for more.")
         with np.errstate(all="ignore"):
-            return self._over(others, marginal._evaluate(rows, sweep.PROBABILITIES)[0], means[:, 0], covariances)
+            weights = marginal._evaluate(rows, sweep.PROBABILITIES)[0]
+        return self._over(others, weights, dependence.means(rows.matrix())[:, 0], dependence.covariances)
 
     def regress(self, columns: Any, X: Any) -> Regression:
         """The mean (n, m) and covariance (n, m, m) of the other m columns, given rows X of these columns."""
-        given, others, marginal, rows = self._given(columns, X)
-        (slopes, covariances), means = (
-            conditionals.regressions(self._matrices(), given, others),
-            self._parameters()[1][0],
-        )
+        others, marginal, rows, dependence = self._given(columns, X)
         n, m = rows.summary.n_rows, len(others)
         result = Regression(np.empty((n, m)), np.empty((n, m, m)))
         with np.errstate(all="ignore"):
-            for span, piece in rows.pieces(4 * means.size):
-                parts = conditionals.conditional_means(means, slopes, given, others, piece.matrix())
-                result.mean[span], result.covariance[span] = conditionals.collapse(
-                    marginal._evaluate(piece, sweep.PROBABILITIES), parts, covariances
-                )
+            for span, piece in rows.pieces(4 * np.size(self.means_)):
+                shares = marginal._evaluate(piece, sweep.PROBABILITIES)
+                result.mean[span], result.covariance[span] = dependence.collapsed(piece.matrix(), shares)
         return result
 
     def impute(self, X: Any, draw: bool = False, random_state: Any = None) -> Array:
@@ -100,7 +131,8 @@ class Conditioning(Elliptical):
         self._require_fitted()
         rows = self._rows(X, None, self._rules()._replace(gaps=True), "impute")
         rng = generator(self.random_state if random_state is None else random_state) if draw else None
-        filled, means, precisions = rows.matrix().copy(), self._parameters()[1][0], inverted(self._matrices()[None])[0]
+        filled, means = rows.matrix().copy(), self._parameters()[1][0]
+        precisions = inverted(self._block(np.arange(means.shape[1]))[None])[0]
         gaps = np.isnan(filled).sum(axis=1)
         with np.errstate(all="ignore"):
             for m in np.unique(gaps[gaps > 0]):

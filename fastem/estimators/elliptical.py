@@ -19,11 +19,24 @@ from ..sources.source import Rows, Source, Summary
 from ..sources.validation import Rules
 from .fitting import Fitting
 from .limits import require_room
-from .parameters import NOT_NEGATIVE, Allowed, as_definite, as_distribution, as_parameter, inverted, one_of
+from .parameters import (
+    NOT_NEGATIVE,
+    Allowed,
+    as_definite,
+    as_distribution,
+    as_parameter,
+    check_settings,
+    inverted,
+    one_of,
+)
 
 _NOT_IN_SKLEARN = "auto", "race", *CODES, *ONE_COLUMN_CODES
 _last_job: tuple[Any, Job] | None = None
 _upper = functools.lru_cache(16)(functools.partial(np.triu_indices, k=1))
+
+
+def _checksums(batch: Array) -> Array:
+    return batch.reshape(len(batch), -1).sum(axis=1, dtype=float)
 
 
 class Elliptical(Fitting):
@@ -41,33 +54,56 @@ class Elliptical(Fitting):
     }
 
     def _rules(self) -> Rules:
-        return Rules(
-            gaps_advice="Only GaussianMixture(missing='marginalize') takes missing values.", n_jobs=self.n_jobs
-        )
+        return Rules(n_jobs=self.n_jobs)
+
+    def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
+        return super()._record(attributes, source) | self._covariance_record(attributes)
+
+    def _covariance_record(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        return {"covariance_type": self.covariance_type, "checksum": _checksums(attributes["precisions_cholesky_"])}
 
     def _structure(self) -> Structure:
-        structure = Structure.named(self.covariance_type, *np.shape(self.means_))
-        if np.shape(self.precisions_cholesky_) != structure.public_shape:
+        """That of the attributes. A new `covariance_type` applies to them only if they too were set by hand."""
+        name = self._as_fitted("covariance_type")
+        if name != self.covariance_type:
+            checksum = _checksums(np.asarray(self.precisions_cholesky_)[None])[0]
+            name = name if np.isclose(checksum, self._as_fitted("checksum"), 1e-12, 0) else self.covariance_type
+        check_settings({"covariance_type": name}, {"covariance_type": self._allowed["covariance_type"]})
+        return Structure.named(name, *np.shape(self.means_))
+
+    def _require_continuable(self) -> None:
+        super()._require_continuable()
+        old = self._structure()
+        if Structure.named(self.covariance_type, old.k, old.d).shape != self._parameters()[2].shape[1:]:
             raise ValueError(
-                f"precisions_cholesky_ has shape {np.shape(self.precisions_cholesky_)}, but "
-                f"covariance_type={self.covariance_type!r} needs {structure.public_shape}."
+                f"warm_start and partial_fit cannot change covariance_type from {old.name!r} to "
+                f"{self.covariance_type!r}. Fit anew, without warm_start."
             )
-        if np.shape(self.weights_) != (structure.k,):
-            raise ValueError(f"weights_ has shape {np.shape(self.weights_)}, but means_ has {structure.k} rows.")
-        return structure
+
+    def _restore_settings(self) -> None:
+        name = self._structure().name
+        super()._restore_settings()
+        self.covariance_type = name
+
+    def _is_same_problem(self, fingerprint: Array) -> bool:
+        return super()._is_same_problem(fingerprint) and self._as_fitted("covariance_type") == self.covariance_type
 
     def _settings(self, source: Source, continuing: bool) -> tuple[Structure, Columns, float | None]:
         """The arguments of a Gaussian family."""
         k, d = int(self.n_components), source.summary.n_features
         structure = Structure.named(self.covariance_type, k, d)
         require_room(k, d, k * d * d if source.summary.has_gaps else math.prod(structure.shape))
+        reg_covar = None if isinstance(self.reg_covar, str) else self.reg_covar
         if continuing and "reg_covar_" in vars(self):
-            scales = np.sqrt(self.reg_covar_ / RIDGE + (self.reg_covar_ == 0))
-            parts = self._parameters()[1][0, 0], scales, self.resolutions_
+            ridge = self._attribute("reg_covar_", (d,))
+            parts = (
+                self._parameters()[1][0, 0],
+                np.sqrt(ridge / RIDGE + (ridge == 0)),
+                self._attribute("resolutions_", (d,)),
+            )
             columns = Columns(*(np.tile(part, (len(source.summary.totals), 1)) for part in parts))
         else:
-            columns = measure_columns(source, k)
-        reg_covar = None if isinstance(self.reg_covar, str) else self.reg_covar
+            columns = measure_columns(source, k, held_up=bool(reg_covar))
         return structure, columns, reg_covar
 
     def _initial_values(self: Any, structure: Structure) -> dict[str, Array]:
@@ -82,7 +118,8 @@ class Elliptical(Fitting):
 
     def _factors(self) -> Array:
         """The whitening factors, as a batch of one."""
-        factors = self._structure().from_public(np.asarray(self.precisions_cholesky_, float))[None]
+        structure = self._structure()
+        factors = structure.from_public(self._attribute("precisions_cholesky_", structure.public_shape))[None]
         if factors.ndim == 3:
             return factors
         factors = factors.swapaxes(2, 3)
@@ -93,13 +130,19 @@ class Elliptical(Fitting):
 
     def _parameters(self) -> tuple[Array, Array, Array]:
         """Weights, means and covariances, as a batch of one."""
-        covariances = self._structure().from_public(np.asarray(self.covariances_, float))
+        structure = self._structure()
+        covariances = structure.from_public(self._attribute("covariances_", structure.public_shape))
         return np.asarray(self.weights_, float)[None], np.asarray(self.means_, float)[None], covariances[None]
 
-    def _matrices(self) -> Array:
-        """The covariances as (k, d, d), whatever their type."""
-        structure = self._structure()
-        return structure._replace(name=structure.code).to_public(self._parameters()[2])[0]
+    def _variances(self) -> Array:
+        """(k, d), whatever the covariance type."""
+        _, (means,), covariances = self._parameters()
+        return np.broadcast_to(diagonals(covariances)[0], means.shape)
+
+    def _covariances_between(self, rows: Any, columns: Any) -> Array:
+        """This block of each covariance matrix, or of the one that is tied: (k or 1, rows, columns)."""
+        covariances, rows = self._parameters()[2][0], np.asarray(rows)[:, None]
+        return covariances[:, rows] * (rows == columns) if covariances.ndim == 2 else covariances[:, rows, columns]
 
     def _normals(self, want: int) -> Normals:
         return Normals(
@@ -112,11 +155,21 @@ class Elliptical(Fitting):
     def _job(self, summary: Summary, want: int) -> Job:
         """Preparing a job costs more than one row does, so the last is kept for as long as its inputs are the same."""
         global _last_job
+        if summary.has_gaps:  # which make every covariance a matrix
+            k, d = np.shape(self.means_)
+            require_room(k, d, k * d * d)
         narrow = summary.dtype == FLOAT32 and getattr(self.means_, "dtype", None) == FLOAT32
         if narrow:
             summary = summary._replace(magnitude=max(summary.magnitude, 1e4))
-        arrays = [np.asarray(getattr(self, name), float) for name in self._density_attributes]
-        key = type(self), self.covariance_type, want, summary.has_gaps, narrow and summary.magnitude
+        arrays = [np.asarray(getattr(self, name, ()), float) for name in self._density_attributes]
+        key = (
+            type(self),
+            self.covariance_type,
+            self._as_fitted("covariance_type"),
+            want,
+            summary.has_gaps,
+            narrow and summary.magnitude,
+        )
         inputs, last = (key, [(values.shape, values.tobytes()) for values in arrays]), _last_job
         if last is None or last[0] != inputs:
             job = self._normals(want).job(FIRST_SET, summary, None if narrow else FLOAT64)
@@ -148,7 +201,9 @@ class Elliptical(Fitting):
     def _as_plain(self, plain_class: Any) -> Any:
         """A scikit-learn model with copies of our attributes. Settings that it lacks fall back to its defaults."""
         self._require_fitted()
-        plain, ours = plain_class(), copy.deepcopy(vars(self))
+        as_fitted = copy.deepcopy(self)
+        as_fitted._restore_settings()
+        plain, ours = plain_class(), vars(as_fitted)
         for name in plain.get_params():
             value = ours[name]
             if not isinstance(value, np.random.Generator) and not (isinstance(value, str) and value in _NOT_IN_SKLEARN):

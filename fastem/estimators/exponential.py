@@ -9,10 +9,12 @@ import numpy as np
 from ..families.distributions import Bernoulli, ExponentialFamily, Multinomial, Poisson
 from ..families.exponential import Exponential
 from ..families.family import FIRST_SET, Array, Family
+from ..families.prior import Prior
 from ..kernels import sweep
 from ..sources.source import Rows, Source
 from ..sources.validation import Rules
 from .likelihood import MaximumLikelihood
+from .limits import require_room
 from .parameters import Allowed, as_distribution, as_parameter
 
 
@@ -23,6 +25,14 @@ def _statistics(distribution: ExponentialFamily, x: Array) -> Array:
     if not np.isfinite(statistics).all():
         raise ValueError(f"X is outside the support of {type(distribution).__name__}: its statistics are not finite.")
     return statistics
+
+
+def _stored_columns(rows: Rows) -> Array:
+    return np.unique(rows.x.indices)
+
+
+def _columns(used: Array, x: Any) -> Any:
+    return x[:, used]
 
 
 def _log_bases(distribution: ExponentialFamily, rows: Rows) -> Array:
@@ -68,55 +78,99 @@ class ExponentialMixture(MaximumLikelihood):
     ) -> None:
         self._store(locals())
 
+    def _distribution(self) -> ExponentialFamily:
+        return self._as_fitted("family")
+
     def _transforms(self) -> bool:
-        return getattr(type(self.family), "statistics", None) is not ExponentialFamily.statistics
+        return getattr(type(self._distribution()), "statistics", None) is not ExponentialFamily.statistics
 
     def _rules(self) -> Rules:
-        advice = "Only GaussianMixture(missing='marginalize') takes missing values."
-        check = getattr(self.family, "check", None)
-        return Rules(sparse=not self._transforms(), gaps_advice=advice, check_support=check, n_jobs=self.n_jobs)
+        check = getattr(self._distribution(), "check", None)
+        return Rules(sparse=not self._transforms(), check_support=check, n_jobs=self.n_jobs)
 
     def _width(self) -> int:
-        return self.n_features_in_ if self._transforms() else super()._width()
+        return int(self._attribute("n_features_in_", ())) if self._transforms() else super()._width()
 
     def _swept(self, source: Any) -> Any:
-        return source.transformed(partial(_statistics, self.family)) if self._transforms() else source
+        return source.transformed(partial(_statistics, self._distribution())) if self._transforms() else source
 
     def _family(self, source: Source, continuing: bool = False) -> tuple[Family, Source]:
-        bases, source = source.average(partial(_mean_log_base, self.family)), self._swept(source)
-        family = Exponential(self.family, int(self.n_components), source.summary.n_features, bases)
+        bases, source = source.average(partial(_mean_log_base, self._distribution())), self._swept(source)
+        k, m = int(self.n_components), source.summary.n_features
+        require_room(k, m, k * m)
+        given = self._initial_values(k, m)
+        if continuing or self._is_warm():
+            self._require_statistics(m)
+        used = self._used_columns(source, self.means_ if continuing or self._is_warm() else given.get("means"))
+        if used is not None:
+            source = source.transformed(partial(_columns, used))
+            given = {name: values[:, used] if name == "means" else values for name, values in given.items()}
+        family = Exponential(self._distribution(), k, source.summary.n_features, bases)
+        family.given, family.used, family.width = given, used, m
+        return family, source
+
+    def _used_columns(self, source: Source, means: Any) -> Array | None:
+        """The columns of sparse counts that a fit needs, if those are few. The means of the others are all 0."""
+        if not (source.summary.sparse and isinstance(self._distribution(), Poisson | Bernoulli)):
+            return None
+        used = source.reduce(_stored_columns, np.union1d)
+        if means is not None:
+            used = np.union1d(used, np.flatnonzero(np.any(means, axis=0)))
+        return used if 0 < 2 * len(used) < source.summary.n_features else None
+
+    def _require_statistics(self, m: int) -> None:
+        if np.shape(self.means_)[1] != m:
+            raise ValueError(f"The family gives {m} statistics for a row, but means_ has {np.shape(self.means_)[1]}.")
+
+    def _initial_values(self, k: int, m: int) -> dict[str, Array]:
+        given = {}
         if self.weights_init is not None:
-            family.given["weights"] = as_distribution(self.weights_init, "weights_init", (family.k,))
+            given["weights"] = as_distribution(self.weights_init, "weights_init", (k,))
         if self.means_init is not None:
-            means, (low, high) = as_parameter(self.means_init, "means_init", (family.k, family.d)), self.family.bounds
+            means, (low, high) = as_parameter(self.means_init, "means_init", (k, m)), self._distribution().bounds
             if means.min() < low or means.max() > high:
                 raise ValueError(f"means_init must lie between {low} and {high}.")
-            family.given["means"] = means
-        return family, source
+            given["means"] = means
+        return given
 
     def _mean_statistics(self) -> Array:
         return np.asarray(self.means_, float)
 
-    def _point(self, family: Family) -> Array:
-        return family.pack(np.asarray(self.weights_)[None], self._mean_statistics()[None])
+    def _point(self, family: Any) -> Array:
+        return family.pack(np.asarray(self.weights_)[None], family.narrowed(self._mean_statistics()[None]))
+
+    def _fitted_prior(self, family: Any, sample_size: Array) -> Prior | None:
+        prior = super()._fitted_prior(family, sample_size)
+        return prior and prior._replace(targets=family.narrowed(prior.targets))
+
+    def _prior_attributes(self, problem: Any, points: Array) -> dict[str, Any]:
+        found = super()._prior_attributes(problem, points)
+        if problem.prior is not None:
+            found["shrinkage_targets_"] = problem.family.widened(problem.prior.targets)
+        return found
 
     def _attributes(self, family: Any, points: Array, sets: Array, source: Source) -> dict[str, Any]:
-        return dict(zip(("weights_", "means_"), family.unpack(points), strict=True))
+        weights, means = family.unpack(points)
+        return {"weights_": weights, "means_": family.widened(means)}
 
     def _n_parameters(self) -> int:
         k, m = np.shape(self.means_)
-        return k - 1 + k * self.family.n_parameters(m)
+        return k - 1 + k * self._distribution().n_parameters(m)
 
     def _evaluate(self, rows: Rows, want: int) -> Array:
-        family, swept = Exponential(self.family, len(self.means_), len(self.means_[0]), np.zeros(1)), self._swept(rows)
+        family, swept = (
+            Exponential(self._distribution(), len(self.means_), len(self.means_[0]), np.zeros(1)),
+            self._swept(rows),
+        )
+        self._require_statistics(swept.summary.n_features)
         results = swept.evaluate(family.job(self._point(family), FIRST_SET, swept.summary), want)[0]
         if want in (sweep.SCORES, sweep.LOG_JOINT):
-            results.T[:] += _log_bases(self.family, rows)[0]
+            results.T[:] += _log_bases(self._distribution(), rows)[0]
         return results
 
     def _sampler(self) -> Callable[[int, int, np.random.Generator], Array]:
         means = self._mean_statistics()
-        return lambda k, count, rng: self.family.sample(means[k], count, rng)
+        return lambda k, count, rng: self._distribution().sample(means[k], count, rng)
 
 
 class Mixture(ExponentialMixture):
@@ -160,6 +214,9 @@ class Mixture(ExponentialMixture):
     ) -> None:
         self._store(locals())
 
+    def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
+        return super()._record(attributes, source) | {"family": self.family}
+
 
 class PoissonMixture(ExponentialMixture):
     """A mixture of independent Poisson counts, dense or sparse. `means_` (k, d) holds the rates.
@@ -189,8 +246,15 @@ class MultinomialMixture(ExponentialMixture):
     family = Multinomial()
 
     def _mean_statistics(self) -> Array:
-        return super()._mean_statistics() * np.reshape(getattr(self, "n_trials_", 1.0), (-1, 1))
+        return super()._mean_statistics() * self._trials()[:, None]
+
+    def _trials(self) -> Array:
+        return self._attribute("n_trials_", (len(self.means_),)) if hasattr(self, "n_trials_") else np.ones(1)
 
     def _attributes(self, family: Any, points: Array, sets: Array, source: Source) -> dict[str, Any]:
         weights, means = family.unpack(points)
-        return {"weights_": weights, "means_": Multinomial.probabilities(means), "n_trials_": means.sum(axis=2)}
+        return {
+            "weights_": weights,
+            "means_": family.widened(Multinomial.probabilities(means)),
+            "n_trials_": means.sum(axis=2),
+        }

@@ -14,9 +14,8 @@ from ..families.family import Array, Family, Problem
 from ..families.prior import Prior, joined
 from ..kernels.blas import serial_blas
 from ..solving import Solution, Solver
-from ..sources.blocks import Blocks
 from ..sources.sampling import fingerprints
-from ..sources.source import Source
+from ..sources.source import Rows, Source
 from ..sources.validation import LARGEST, Rules, as_labels
 from ..starts.choose import METHODS, Starts, choose_start
 from ..starts.effort import Effort
@@ -51,6 +50,10 @@ def attributes_of(batch: dict[str, Any], index: int) -> dict[str, Any]:
 
 
 def _item(values: Any, index: int) -> Any:
+    if isinstance(values, dict):
+        return attributes_of(values, index)
+    if not isinstance(values, tuple | np.ndarray):  # the same for the whole batch
+        return values
     if isinstance(values, tuple):
         return tuple(_item(part, index) for part in values)
     return values.item(index) if values.ndim == 1 else values[index].copy()
@@ -70,6 +73,8 @@ class Fitting(Inference):
     n_iter_: int
     lower_bound_: float
     n_samples_seen_: float
+    sample_size_: float
+    fitted_settings_: dict[str, Any]
     start_passes_: float
     data_fingerprint_: float
 
@@ -111,6 +116,16 @@ class Fitting(Inference):
         """The reverse, for a batch."""
         return {}
 
+    def _likelihood_attributes(self, problem: Problem, points: Array, last_gain: Array, bound: Array) -> dict[str, Any]:
+        return {}
+
+    def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
+        """For a batch: the settings that give its attributes their meaning, and what else `fit` was given."""
+        return {
+            "labels": isinstance(source, Rows) and source.known is not None,
+            "sample_weight": source.summary.is_weighted,
+        }
+
     def _objective_unit(self, source: Source) -> Array:
         """What multiplies the loop's objective, which is for each unit of weight, to give `lower_bound_`."""
         return np.ones(len(source.summary.totals))
@@ -124,7 +139,8 @@ class Fitting(Inference):
             An array, frame or list; a memory-mapped, HDF5 or Zarr array; or a Dask array.
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
-            How many times each row counts.
+            Whole numbers are how many times each row was seen. Others are relative: their scale does not matter,
+            and the sample size is sum(w) ** 2 / sum(w ** 2).
         labels : array-like of shape (n_samples,), optional
             The component of each row where it is known, and -1 elsewhere.
         """
@@ -141,7 +157,10 @@ class Fitting(Inference):
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None) -> Array:
         """`fit`, then `predict` on the same rows. Known `labels` are returned as they are."""
         predicted = self.fit(X, y, sample_weight, labels=labels).predict(X)
-        return predicted if labels is None else np.where(np.asarray(labels) >= 0, labels, predicted).astype(np.int64)
+        if labels is None:
+            return predicted
+        known = as_labels(labels, len(predicted), self.n_components)
+        return np.where(known >= 0, known, predicted)
 
     def fit_blocks(self, source: Iterable[Any]) -> Self:
         """Exact EM on data that arrive in blocks, of which one is in memory at a time.
@@ -149,27 +168,48 @@ class Fitting(Inference):
         `source` must give the same blocks each time that it is iterated. A block is X, or (X, sample_weight).
         """
         with self._all_or_nothing():
-            blocks = Blocks(source, self._fitting_rules())
-            self._check_columns(blocks.first, blocks.summary.n_features, reset=not self._is_warm())
-            self._fit_source(blocks)
+            self._fit_source(self._blocks(source, self._fitting_rules(), reset=not self._is_warm()))
         return self
 
     def summary(self) -> Summary:
         """A readable table of the components, the criteria and the convergence."""
         self._require_fitted()
-        return summarise(self)
+        return summarise(self, self._leading_columns())
+
+    def _leading_columns(self) -> dict[str, Array]:
+        return {"weight": self.weights_}
 
     def _fitting_rules(self) -> Rules:
-        return self._rules()._replace(largest=LARGEST)
+        return self._rules()._replace(largest=LARGEST, any_order=True)
 
     def _is_warm(self) -> bool:
-        return self.warm_start and "means_" in vars(self)
+        warm = self.warm_start and "means_" in vars(self)
+        if warm:
+            self._require_continuable()
+        return warm
+
+    def _restore_settings(self) -> None:
+        """Make the settings those of the attributes again."""
+        self.n_components = len(self.weights_)
+        recorded = vars(self).get("fitted_settings_", {})
+        self.__dict__.update({name: value for name, value in recorded.items() if name in vars(self)})
+
+    def _require_continuable(self) -> None:
+        self._require_fitted()
+        if len(self.weights_) != self.n_components:
+            raise ValueError(
+                f"warm_start and partial_fit cannot change n_components from {len(self.weights_)} to "
+                f"{self.n_components}. Fit anew, without warm_start."
+            )
 
     @contextlib.contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
+        self._require_supported()
         check_settings(vars(self), self._allowed)
         before = dict(vars(self))
         try:
+            if "family" in before.get("fitted_settings_", ()):  # a new fit reads the data by the new family
+                self.fitted_settings_ = self.fitted_settings_ | {"family": vars(self)["family"]}
             with np.errstate(all="ignore"):
                 yield
         except BaseException:
@@ -239,8 +279,6 @@ class Fitting(Inference):
         return Starts(points, joined(priors).take(by_problem) if priors else None)
 
     def _warm_starts(self, family: Family, count: int) -> Starts:
-        if len(self.weights_) != self.n_components:
-            raise ValueError(f"warm_start cannot change n_components from {len(self.weights_)}.")
         return Starts(self._point(family).repeat(count, axis=0))
 
     def _is_same_problem(self, fingerprint: Array) -> bool:
@@ -252,9 +290,14 @@ class Fitting(Inference):
         spikes = family.spikes(result.points, solver.sets, prior)
         best = solver.winners(solution, spikes, family.k)
         points, sets, unit = result.points[best], solver.sets[best], self._objective_unit(source)
+        problem = Problem(family, source, sets, prior and prior.take(best))
+        parameters = self._attributes(family, points, sets, source)
         attributes = {
-            **self._attributes(family, points, sets, source),
-            **self._prior_attributes(Problem(family, source, sets, prior and prior.take(best)), points),
+            **parameters,
+            **self._prior_attributes(problem, points),
+            **self._likelihood_attributes(problem, points, result.last_gains()[best], result.objective[best]),
+            "fitted_settings_": self._record(parameters, source),
+            "sample_size_": source.summary.sample_size,
             "converged_": result.converged[best],
             "n_iter_": result.n_passes[best],
             "start_passes_": solver.effort.passes,

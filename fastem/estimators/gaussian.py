@@ -54,7 +54,7 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
     accelerate : bool
         Extrapolate EM's steps, keeping only those that do not lower the objective.
     n_jobs : int, optional
-        The threads to use. By default, all that Numba is allowed.
+        The threads to use. By default, as many as the process's limits allow.
     missing : "raise" or "marginalize"
         Whether NaN cells are an error or latent variables.
     fixed : collection of str
@@ -90,8 +90,14 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
         The objective before the last M-step: the mean log-likelihood, plus the log prior.
     lower_bounds_ : list of float
         The same after each iteration.
+    log_likelihood_ : float
+        The total over the rows fitted, with no prior or labels. NaN once `partial_fit` has gone on.
     n_samples_seen_ : float
         The total weight of the rows fitted.
+    sample_size_ : float
+        The same if the weights are whole numbers. See `fit` for others.
+    fitted_settings_ : dict
+        What the fit's attributes mean, so that `set_params` cannot change a prediction.
     data_fingerprint_ : float
         A checksum, by which `warm_start` knows the same data again.
     first_rows_ : tuple of X and its weights
@@ -153,6 +159,9 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
             raise ValueError(f"fixed includes {name!r}, so {_INITIAL[name]} must be given.")
         return family, source
 
+    def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
+        return super()._record(attributes, source) | {"fixed": sorted(self.fixed)}
+
     def _point(self, family: Family) -> Array:
         return family.pack(*self._parameters())
 
@@ -163,7 +172,7 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
             "means": structure.k * structure.d,
             "covariances": structure.n_parameters(),
         }
-        return sum(count for name, count in counts.items() if name not in self.fixed)
+        return sum(count for name, count in counts.items() if name not in self._as_fitted("fixed"))
 
     def _evaluate(self, rows: Rows, want: int) -> Array:
         if not rows.summary.has_gaps:

@@ -14,6 +14,7 @@ from ..sources.source import Rows, Source
 from ..sources.validation import as_rows
 from ..starts.partitions import best_match
 from ..starts.samples import first_size
+from . import criteria
 from .fitting import Fitting, attributes_of
 from .parameters import NOT_NEGATIVE, Allowed, as_distribution, one_of
 from .streams import FirstRows, is_due, step_size, with_batch
@@ -35,6 +36,7 @@ class MaximumLikelihood(Fitting):
     pseudo_rows_: Array
     shrinkage_targets_: Array
     log_prior_: float
+    log_likelihood_: float
     first_rows_: FirstRows
 
     _allowed: ClassVar[dict[str, Allowed]] = Fitting._allowed | {"shrinkage": one_of("auto") | NOT_NEGATIVE}
@@ -52,6 +54,7 @@ class MaximumLikelihood(Fitting):
     def _fitted_prior(self, family: Family, sample_size: Array) -> Prior | None:
         if not np.any(getattr(self, "pseudo_rows_", 0)):
             return None
+        self._attribute("pseudo_rows_", (family.k,))
         prior = Prior(np.array([self.shrinkage_]), self.pseudo_rows_[None], self.shrinkage_targets_[None], np.ones(1))
         return prior.take(np.zeros(len(sample_size), int))._replace(sample_size=sample_size)
 
@@ -64,6 +67,16 @@ class MaximumLikelihood(Fitting):
             "log_prior_": problem.log_prior(points),
         }
 
+    def _likelihood_attributes(self, problem: Problem, points: Array, last_gain: Array, bound: Array) -> dict[str, Any]:
+        """The objective is one M-step old, and counts any prior and labels. Where that shows, take one more pass."""
+        family, source = problem.family, problem.source
+        labelled = isinstance(source, Rows) and source.known is not None
+        if labelled or problem.prior is not None or not (abs(last_gain) * source.summary.sample_size < 1e-3).all():
+            bound = family.e_step(source.labelled(None) if isinstance(source, Rows) else source, points, problem.sets)[
+                0
+            ]
+        return {"log_likelihood_": bound * source.summary.sample_size}
+
     @abstractmethod
     def _n_parameters(self) -> int:
         """How many parameters were free."""
@@ -75,19 +88,19 @@ class MaximumLikelihood(Fitting):
         return self._evaluate(rows, sweep.LOG_JOINT).max(axis=1).astype(float, copy=False)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """The Bayesian information criterion. Lower is better. Its n is the total weight."""
+        """The Bayesian information criterion. Lower is better. Its n is the sample size: see `fit`."""
         mean, n = self._mean(X, sample_weight, self._scores)
-        return float(-2 * n * mean + self._n_parameters() * math.log(n))
+        return float(criteria.bic(mean, self._n_parameters(), n))
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion. Lower is better."""
         mean, n = self._mean(X, sample_weight, self._scores)
-        return float(-2 * n * mean + 2 * self._n_parameters())
+        return float(criteria.aic(mean, self._n_parameters(), n))
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
         """The integrated completed likelihood: BIC, with each row given to its best component. Lower is better."""
         mean, n = self._mean(X, sample_weight, self._classification_scores)
-        return float(-2 * n * mean + self._n_parameters() * math.log(n))
+        return float(criteria.bic(mean, self._n_parameters(), n))
 
     def elbo(self, X: Any, responsibilities: Any = None, sample_weight: Any = None) -> Bound:
         """The evidence lower bound and its parts, for a distribution q over each row's component.
@@ -110,7 +123,7 @@ class MaximumLikelihood(Fitting):
                     piece.row_weights()[0],
                 )
                 totals += (parts * weights).sum(axis=1, where=weights > 0)
-        likelihood, expected, entropy = (totals * (rows.summary.totals[0] / rows.summary.counted[0])).tolist()
+        likelihood, expected, entropy = (totals * (rows.summary.sample_size[0] / rows.summary.counted[0])).tolist()
         return Bound(likelihood, expected + entropy, expected, entropy, max(likelihood - expected - entropy, 0.0))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -122,6 +135,8 @@ class MaximumLikelihood(Fitting):
         """
         with self._all_or_nothing():
             fitted = "means_" in vars(self)
+            if fitted:
+                self._require_continuable()
             source = self._source(X, sample_weight, self._fitting_rules(), reset=not fitted)
             if fitted and "n_samples_seen_" not in vars(self):  # parameters that were set by hand serve as the start
                 self._fit_source(source, continuing=True)
@@ -132,7 +147,7 @@ class MaximumLikelihood(Fitting):
             earlier = self.__dict__.pop("first_rows_", None)
             kept = with_batch(earlier, source, first_size(family)) if earlier or not fitted else None
             if earlier and kept and is_due(earlier, kept, first_size(family)):
-                self._start_again(kept, float(source.summary.totals[0]))
+                self._start_again(kept, source)
             elif fitted:
                 self._step(family, swept)
             if kept and len(kept[1]) < first_size(family):
@@ -141,25 +156,23 @@ class MaximumLikelihood(Fitting):
 
     def _step(self, family: Family, source: Source) -> None:
         point, weight = self._point(family), float(source.summary.totals[0])
-        # Weights that are not counts are taken to be on one scale throughout the stream.
-        rows = source.summary.sample_size
-        before = rows * self.n_samples_seen_ / weight
+        rows, before = source.summary.sample_size, np.array([self.sample_size_])
         prior = self._fitted_prior(family, before + rows)
         likelihood, statistics = family.e_step(source, point, FIRST_SET)
         if statistics is not None:
             old = family.implied(point, FIRST_SET, self._fitted_prior(family, before))
-            step = step_size(rows, before + rows, first_size(family))[:, None]
+            step = step_size(weight / (self.n_samples_seen_ + weight), rows, first_size(family))[:, None]
             point = family.m_step(family.blend(old, statistics, step, point), point, FIRST_SET, prior)
         if not (np.isfinite(likelihood) & family.valid(point))[0]:
             raise ValueError(self._failure)
         self._publish_point(Problem(family, source, FIRST_SET, prior), point)
-        self.n_samples_seen_ += weight
+        self._count(source, self.n_samples_seen_, self.sample_size_)
         self.lower_bound_, self.n_iter_, self.converged_ = float(likelihood[0]) + self.log_prior_, 1, False
-        self.lower_bounds_, self.data_fingerprint_ = [self.lower_bound_], math.nan
+        self.lower_bounds_ = [self.lower_bound_]
 
-    def _start_again(self, kept: FirstRows, weight: float) -> None:
+    def _start_again(self, kept: FirstRows, batch: Source) -> None:
         """Fit the rows so far from scratch. Each component keeps the number of the old one that is most like it."""
-        rows, seen = as_rows(kept[0], self._fitting_rules(), kept[1]), self.n_samples_seen_ + weight
+        rows, seen = as_rows(kept[0], self._fitting_rules(), kept[1]), (self.n_samples_seen_, self.sample_size_)
         old_labels = self._evaluate(rows, sweep.LABELS)
         del self.means_  # so that even `warm_start` begins anew
         self._fit_source(rows)
@@ -168,8 +181,15 @@ class MaximumLikelihood(Fitting):
         prior = self._fitted_prior(family, source.summary.sample_size)
         problem = Problem(family, source, FIRST_SET, prior and prior.reordered(order))
         self._publish_point(problem, family.reordered(self._point(family), order[None]))
-        self.n_samples_seen_ = seen
+        self._count(batch, *seen)
+
+    def _count(self, batch: Source, weight: float, sample_size: float) -> None:
+        """Add a batch to what was seen before. No likelihood or fingerprint is known for them together."""
+        self.n_samples_seen_ = weight + float(batch.summary.totals[0])
+        self.sample_size_ = sample_size + float(batch.summary.sample_size[0])
+        self.log_likelihood_ = self.data_fingerprint_ = math.nan
 
     def _publish_point(self, problem: Problem, point: Array) -> None:
         found = self._attributes(problem.family, point, FIRST_SET, problem.source)
-        self.__dict__.update(attributes_of(found | self._prior_attributes(problem, point), 0))
+        found |= self._prior_attributes(problem, point) | {"fitted_settings_": self._record(found, problem.source)}
+        self.__dict__.update(attributes_of(found, 0))

@@ -1,6 +1,5 @@
 """`GaussianMixtureIC`."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
@@ -16,6 +15,7 @@ from ..grid import Cautious, Cells, Grid
 from ..kernels.blas import serial_blas
 from ..sources.sampling import fingerprints
 from ..sources.source import Source
+from . import criteria
 from .gaussian import GaussianMixture
 from .inference import generator
 from .limits import ready_to_fit, require_room
@@ -105,7 +105,7 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
 
     def _search(self, model: GaussianMixture, source: Source, sizes: Array) -> tuple[dict[str, Array], int]:
         """Fit `model` as the winner. Returns the table, and the winner's row."""
-        d, total, names = source.summary.n_features, source.summary.totals[0], self.covariance_types
+        d, total, names = source.summary.n_features, source.summary.sample_size[0], self.covariance_types
         names = list(
             dict.fromkeys(map(str, np.atleast_1d((CODES if d > 1 else ONE_COLUMN_CODES) if names is None else names)))
         )
@@ -191,17 +191,17 @@ def _table(names: list[str], sizes: Array, found: list[Cells], d: int, n: float)
     for i, cells in enumerate(found):
         degenerate[i, : len(cells.points)] = cells.degenerate
         likelihoods[:, i, : len(cells.points)] = np.where(cells.degenerate, np.nan, cells[1:3])
-    likelihood, classification = n * likelihoods.reshape(2, -1)
+    likelihood, classification = likelihoods.reshape(2, -1)
     free = np.array(
         [k * (d + 1) - 1 + Structure.named(name, k, d).n_parameters() for name in names for k in sizes.tolist()]
     )
     return {
         "covariance_type": np.repeat(names, len(sizes)),
         "n_components": np.tile(sizes, len(names)),
-        "log_likelihood": likelihood,
+        "log_likelihood": n * likelihood,
         "n_parameters": free,
-        "bic": -2 * likelihood + free * math.log(n),
-        "aic": -2 * likelihood + 2 * free,
-        "icl": -2 * classification + free * math.log(n),
+        "bic": criteria.bic(likelihood, free, n),
+        "aic": criteria.aic(likelihood, free, n),
+        "icl": criteria.bic(classification, free, n),
         "degenerate": degenerate.ravel(),
     }

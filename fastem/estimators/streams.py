@@ -28,7 +28,10 @@ def is_due(earlier: FirstRows, kept: FirstRows, enough: int) -> bool:
     return now >= enough or now.bit_length() > before.bit_length()
 
 
-def step_size(rows: Array, seen: Array, enough: int) -> Array:
-    """(rows / seen) ** 0.6. Smaller batches than `enough` share one such step, or a rare component would starve."""
-    stretch = np.clip(enough, rows, seen)
-    return rows / stretch * (stretch / seen) ** STEP_DECAY
+def step_size(share: float, rows: Array, enough: int) -> Array:
+    """The batch's share of the weight so far, to the power 0.6.
+
+    Batches of fewer rows than `enough` divide one such step among them, or a rare component would starve.
+    """
+    batches = np.clip(enough / rows, 1, 1 / share)
+    return (share * batches) ** STEP_DECAY / batches

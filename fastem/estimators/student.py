@@ -78,25 +78,38 @@ class StudentTMixture(Elliptical, MaximumLikelihood):
         return family, source
 
     def _point(self, family: Any) -> Array:
-        dof = self.degrees_of_freedom_ if family.dof is None else family.dof
-        return family.pack(*self._parameters(), np.asarray(dof)[None])
+        return family.pack(*self._parameters(), (self._dof() if family.dof is None else family.dof)[None])
+
+    def _leading_columns(self) -> dict[str, Array]:
+        return super()._leading_columns() | {"degrees of freedom": self._dof()}
+
+    def _dof(self) -> Array:
+        return self._attribute("degrees_of_freedom_", (len(self.means_),))
+
+    def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
+        dof = self._fixed_dof()
+        return super()._record(attributes, source) | {"degrees_of_freedom": "auto" if dof is None else dof.tolist()}
 
     def _attributes(self, family: Any, points: Array, sets: Array, source: Source) -> dict[str, Any]:
         return super()._attributes(family, points, sets, source) | {"degrees_of_freedom_": family.unpack(points)[3]}
 
     def _n_parameters(self) -> int:
         structure = self._structure()
-        return structure.k * (1 + structure.d + (self._fixed_dof() is None)) - 1 + structure.n_parameters()
+        return (
+            structure.k * (1 + structure.d + isinstance(self._as_fitted("degrees_of_freedom"), str))
+            - 1
+            + structure.n_parameters()
+        )
 
     def _normals(self, want: int) -> Normals:
-        plain, dof = super()._normals(want), np.asarray(self.degrees_of_freedom_, float)[None]
+        plain, dof = super()._normals(want), self._dof()[None]
         return StudentNormals(plain.weights, plain.means, plain.factors, plain.inflation, dof)
 
     def _sampler(self) -> Callable[[int, int, np.random.Generator], Array]:
         gaussian = super()._sampler()
 
         def draw(k: int, count: int, rng: np.random.Generator) -> Array:
-            dof, mean = self.degrees_of_freedom_[k], self.means_[k]
+            dof, mean = self._dof()[k], self.means_[k]
             return mean + (gaussian(k, count, rng) - mean) * np.sqrt(dof / rng.chisquare(dof, (count, 1)))
 
         return draw

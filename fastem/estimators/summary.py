@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..families.family import Array
 from ..families.prior import LEAST_SUPPORT
+from . import criteria
 
 MOST_COLUMNS = 8
 
@@ -18,9 +20,9 @@ class Summary(str):
         return str(self)
 
 
-def column_names(model: Any, count: int) -> list[str]:
+def column_names(model: Any, count: int, most: int | None = None) -> list[str]:
     names = getattr(model, "feature_names_in_", ())
-    return [str(name) for name in names] if len(names) == count else [f"x{j}" for j in range(count)]
+    return [str(name) for name in names[:most]] if len(names) == count else [f"x{j}" for j in range(count)[:most]]
 
 
 def _shrinkage(model: Any) -> Iterator[str]:
@@ -31,36 +33,47 @@ def _shrinkage(model: Any) -> Iterator[str]:
         yield f"Components {supported.tolist()} have too few rows to stand alone, and lean on the pooled distribution"
 
 
-def summarise(model: Any) -> Summary:
-    k, d = np.shape(model.means_)
-    kind = getattr(model, "covariance_type", None)
-    lines = [f"{type(model).__name__}: {k} components, {d} columns" + (f", {kind} covariances" if kind else "")]
-    if hasattr(model, "n_samples_seen_"):
-        n, objective = model.n_samples_seen_, model.lower_bound_
-        lines.append(
-            f"{'Converged' if model.converged_ else 'Not converged'} after {model.n_iter_} iterations, on {n:.10g} rows"
+def _criteria(model: Any) -> Iterator[str]:
+    n, free = model.sample_size_, model._n_parameters()
+    mean = model.log_likelihood_ / n
+    if math.isnan(mean):
+        yield f"{free} parameters. A stream has no likelihood of all its rows: score them to get one"
+    else:
+        yield (
+            f"Log-likelihood {n * mean:.2f}, {free} parameters, "
+            f"BIC {criteria.bic(mean, free, n):.2f}, AIC {criteria.aic(mean, free, n):.2f}"
         )
-        if getattr(model, "start_passes_", 0):
-            lines.append(f"Choosing the start took as much EM as {model.start_passes_:.1f} more iterations")
-        if hasattr(model, "bic"):
-            lines += _shrinkage(model)
-            objective -= model.log_prior_
-            free, deviance = model._n_parameters(), -2 * n * objective
-            lines.append(
-                f"Log-likelihood {n * objective:.2f}, {free} parameters, "
-                f"BIC {deviance + free * math.log(n):.2f}, AIC {deviance + 2 * free:.2f}"
-            )
-        else:
-            lines.append(f"Lower bound {objective:.2f}")
+
+
+def _fit(model: Any) -> Iterator[str]:
+    outcome = "Converged" if model.converged_ else "Not converged"
+    yield f"{outcome} after {model.n_iter_} iterations, on {model.sample_size_:.10g} rows"
+    if getattr(model, "start_passes_", 0):
+        yield f"Choosing the start took as much EM as {model.start_passes_:.1f} more iterations"
+    if hasattr(model, "log_likelihood_"):
+        yield from _shrinkage(model)
+        yield from _criteria(model)
+    else:
+        yield f"Lower bound {model.lower_bound_:.2f}"
+
+
+def summarise(model: Any, leading: dict[str, Array]) -> Summary:
+    """`leading` holds the table's first columns, with a number for each component."""
+    k, d = np.shape(model.means_)
+    kind = model._structure().name if hasattr(model, "covariance_type") else None
+    lines = [f"{type(model).__name__}: {k} components, {d} columns" + (f", {kind} covariances" if kind else "")]
+    if hasattr(model, "sample_size_"):
+        lines += _fit(model)
 
     cells = [[f"{mean:.5g}" for mean in means[:MOST_COLUMNS]] for means in model.means_]
     if kind:
-        spreads = np.sqrt(np.einsum("kii->ki", model._matrices()))
+        scales = np.sqrt(model._variances()[:, :MOST_COLUMNS])
         cells = [
-            [f"{mean} ({sd:.3g})" for mean, sd in zip(*pair, strict=False)] for pair in zip(cells, spreads, strict=True)
+            [f"{mean} ({sd:.3g})" for mean, sd in zip(*pair, strict=True)] for pair in zip(cells, scales, strict=True)
         ]
-    names = [name if name.isprintable() else repr(name) for name in column_names(model, d)[:MOST_COLUMNS]]
-    table = [["", "weight", *names], *([str(i), f"{model.weights_[i]:.4f}", *cells[i]] for i in range(k))]
+    names = [name if name.isprintable() else repr(name) for name in column_names(model, d, MOST_COLUMNS)]
+    table = [["", *leading, *names]]
+    table += [[str(i), *(f"{values[i]:.4f}" for values in leading.values()), *cells[i]] for i in range(k)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines += ["", *("  ".join(map(str.rjust, row, widths)) for row in table)]
     lines.append(

@@ -14,6 +14,7 @@ from .family import Array
 SAMPLE_ROWS = 4096
 WINDOW = 16  # neighbouring values: enough that a chance coincidence does not look like a dense stretch
 FEWEST_ROWS = 20  # in fewer, as in a textbook's toy example, ties are no evidence of rounding
+SMALLEST = 1e-140  # scale: the ridge on a smaller one would underflow
 COMMON = 0.01  # of the rows, or a tenth of an average component if that is less
 JITTER = 1e-10  # of a column's range: a gap this small is taken for rounding error
 CANCELLATION = 1e-4  # the same, where a subtraction has left a few variants of each value
@@ -28,8 +29,11 @@ class Columns(NamedTuple):
     resolutions: Array  # the step between tied values, or 0 for a continuous column
 
 
-def measure_columns(source: Source, k: int, fewest_components: int | None = None) -> Columns:
-    """Offsets, outliers, ties and the distances between `k` clusters leave the scales alone."""
+def measure_columns(source: Source, k: int, fewest_components: int | None = None, held_up: bool = False) -> Columns:
+    """Offsets, outliers, ties and the distances between `k` clusters leave the scales alone.
+
+    A column too small to square is refused, unless its variances will be `held_up` by a given ridge.
+    """
     summary = source.summary
     one_set = len(summary.totals) == 1
     sampled = one_set and summary.sample_size[0] > SAMPLE_ROWS
@@ -51,6 +55,8 @@ def measure_columns(source: Source, k: int, fewest_components: int | None = None
         resolutions[tied] = _resolutions(ordered[tied], ties[tied], copies, min(COMMON, 0.1 / k))
         ordered = _without(ordered, ties)
     centres, scales = _densest(ordered, k)
+    if not held_up and (scales < SMALLEST).any():
+        _require_squares(ordered)
 
     if sampled and not (scales > 0).all():  # the sample may have missed a column's rare values
         extremes = np.concatenate(list(source.map(_extremes)))
@@ -61,7 +67,15 @@ def measure_columns(source: Source, k: int, fewest_components: int | None = None
     if not (varies := scales > 0).all():  # a constant column borrows the others' scale
         typical = np.exp(np.log(np.where(varies, scales, 1)).sum(axis=1) / np.maximum(varies.sum(axis=1), 1))
         scales = np.where(varies, scales, np.fmax(typical[:, None], 1e-3 * abs(centres)))
-    return Columns(centres, scales, resolutions)
+    return Columns(centres, np.maximum(scales, SMALLEST), resolutions)
+
+
+def _require_squares(ordered: Array) -> None:
+    spans = _at(ordered, np.maximum(_count(ordered) - 1, 0)) - ordered[..., 0]
+    for index, column in np.argwhere((spans > 0) & (spans < 1e10 * SMALLEST)):
+        raise ValueError(
+            f"Column {column} spans only {spans[index, column]:.3g}, too small to square. Rescale the data."
+        )
 
 
 def _extremes(rows: Rows) -> Array:

@@ -37,10 +37,27 @@ class Exponential(Family):
         super().__init__(k, d, means=(k, d))
         self.distribution, self.bases = distribution, bases
         self.collapsible = not isinstance(distribution, Poisson | Bernoulli)  # a count's probability cannot pass 1
+        self.used: Array | None = None  # which of the data's `width` columns these are, if the rest are all 0
+        self.width = d
+
+    def narrowed(self, means: Array) -> Array:
+        return means if self.used is None else means[..., self.used]
+
+    def widened(self, means: Array) -> Array:
+        if self.used is None:
+            return means
+        wide = np.zeros((*means.shape[:-1], self.width))
+        wide[..., self.used] = means
+        return wide
 
     def _natural(self, means: Array) -> tuple[Array, Array]:
         """The natural parameters and log normalisers of a batch."""
         natural, normalisers = self.distribution.natural(means.reshape(-1, self.d))
+        if np.size(natural) != means.size or np.size(normalisers) * self.d != means.size:
+            raise ValueError(
+                f"natural must return shapes (k, m) and (k,) for means of shape {(means.size // self.d, self.d)}, "
+                f"but gave {np.shape(natural)} and {np.shape(normalisers)}."
+            )
         return np.reshape(natural, means.shape), np.reshape(normalisers, means.shape[:2])
 
     def _log_densities(self, means: Array, targets: Array) -> Array:

@@ -1,8 +1,6 @@
-"""All Numba policy: compiler options, the disk cache, and how primitives are registered."""
+"""All Numba policy: compiler options, and how primitives are registered."""
 
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -10,6 +8,8 @@ from numba import config, njit, types
 from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
+
+from .cache import STAMP, KernelCache
 
 Function = Callable[..., Any]
 COMPILING: bool = not config.DISABLE_JIT
@@ -21,9 +21,6 @@ REGISTER_COUNT = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 
 # Kernels never allocate, so they can do without reference counts.
 _OPTIONS: dict[str, Any] = dict(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, no_rewrites=True)
-
-# Numba's cache watches only the file of the outermost function, so each name carries a digest of them all.
-_STAMP = hashlib.sha256(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py")))).hexdigest()[:12]
 
 
 def inner(function: Function) -> Function:
@@ -58,12 +55,13 @@ def hook(*arguments: Any) -> Any:
 
 def entry(function: Function, signature: Any, label: str = "", parallel: bool = False, **hooks: Function) -> Function:
     """Compile `function` now, or load it from the cache, for Python to call."""
-    copy = bind(function, f"{label}_{REGISTER_BITS}_{_STAMP}", **hooks)
-    options = dict(parallel=True) if parallel else _OPTIONS
-    try:
-        return njit(signature, cache=True, nogil=True, **options)(copy)
-    except (RuntimeError, OSError):  # there is nowhere to keep a cache
-        return njit(signature, nogil=True, **options)(copy)
+    copy = bind(function, f"{label}_{REGISTER_BITS}_{STAMP}", **hooks)
+    dispatcher = njit(nogil=True, **(dict(parallel=True) if parallel else _OPTIONS))(copy)
+    if COMPILING:
+        dispatcher._cache = KernelCache(copy)
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+    return dispatcher
 
 
 def readonly(dtype: Any, dimensions: int) -> Any:

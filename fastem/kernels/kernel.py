@@ -53,6 +53,7 @@ class Kernel(NamedTuple):
     name: str
     log_joint: Function  # (components, tile): fills tile.joint
     accumulate: Function  # (components, tile, first, last, sums): the moments of components first to last
+    shapes: Callable[[int, int], tuple[tuple[int, ...], ...]]  # of the means, factors and centres that they read
     moments: Callable[[int, int], int]  # how many sums `accumulate` keeps
     spare_rows: Callable[[int, int], int]
     work: Callable[[int], float]  # the multiply-adds of either step, for one row and component

@@ -7,13 +7,14 @@ import numpy as np
 from numba import types
 
 from .gaussian import spherical_components
+from .host import thread_count
 from .jit import REGISTER_BITS, Function, entry, keep_small, pasted
 from .kernel import EXTRA
 from .lanes import maximum, width, zeros
 from .launch import aligned
 from .memory import claim, load, store
 from .reductions import total
-from .threads import run_in_threads, thread_count
+from .threads import run_in_threads
 from .tiles import WIDE, Array, argmax
 
 SETTLED = 1e-3  # Lloyd's steps end when no more than this share of the rows moves

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import sweep
+from .host import thread_count
 from .jit import REGISTER_BITS
 from .kernel import CONSTANT, Components, Kernel
-from .threads import run_in_pool, thread_count
+from .threads import run_in_pool
 from .tiles import WIDE, Array
 
 CACHE_LINE = 64
@@ -101,6 +102,17 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
+def _check(job: Job, x: Any, weights: Array | None, known: Array | None) -> None:
+    """Kernels test no bounds. This is the one place where all that they will index is known."""
+    means, factors, terms, centres = job.components
+    (n, d), batch, k = x.shape[-2:], len(job.sets), terms.shape[2]
+    found = means.shape[1:], factors.shape[1:], centres.shape[1:]
+    if found != job.kernel.shapes(k, d) or not batch == len(means) == len(factors) == len(terms) == len(centres):
+        raise ValueError(f"The parameters have shapes {found}, which do not suit {k} components on {d} columns.")
+    if (weights is not None and weights.shape[1] != n) or (known is not None and known.shape != (batch, n)):
+        raise ValueError(f"The weights or labels do not match the {n} rows.")
+
+
 def run(
     job: Job,
     want: int,
@@ -117,6 +129,7 @@ def run(
     """
     kernel, components, sets, constant = job
     precision, (batch, _, k), (n, d) = components.terms.dtype, components.terms.shape, x.shape[-2:]
+    _check(job, x, weights, known)
     if x.ndim == 3:
         layout, cut = x.dtype.char, plan(kernel, n, d, k, precision.itemsize)
     else:

@@ -63,13 +63,22 @@ def sparse_accumulate(p: Components, tile: Tile, first: int, last: int, sums: Ar
 
 
 LINEAR = register(
-    Kernel("linear", dense_log_joint, add_first_moments, lambda k, d: k * d, lambda k, d: 0, work=lambda d: d)
+    Kernel(
+        "linear",
+        dense_log_joint,
+        add_first_moments,
+        shapes=lambda k, d: ((k, d), (0, 0, 1), (0, 0)),
+        moments=lambda k, d: k * d,
+        spare_rows=lambda k, d: 0,
+        work=lambda d: d,
+    )
 )
 SPARSE = register(
     LINEAR._replace(
         name="sparse",
         log_joint=sparse_log_joint,
         accumulate=sparse_accumulate,
+        shapes=lambda k, d: ((0, 0), (1, d, k), (0, 0)),
         gathers=False,
         spare_numbers=lambda k, d: k,
         read=read_sparse,

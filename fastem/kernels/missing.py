@@ -146,6 +146,7 @@ MISSING = register(
         name="missing",
         log_joint=log_joint,
         accumulate=accumulate,
+        shapes=lambda k, d: ((k, d), (k, 2 * d, d), (k, d)),
         spare_rows=lambda k, d: SQUARE + k * (d + 1),
         spare_numbers=lambda k, d: d * d,
         gathers=False,

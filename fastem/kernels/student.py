@@ -58,6 +58,7 @@ def _heavy_tailed(base: Kernel) -> Kernel:
             f"student_{base.name}",
             inner(bind(log_joint, base.name, gaussian_log_joint=base.log_joint)),
             inner(bind(accumulate, base.name, gaussian_accumulate=base.accumulate)),
+            shapes=base.shapes,
             moments=lambda k, d: base.moments(k, d) + 2 * k,
             spare_rows=lambda k, d: base.spare_rows(k, d) + 2 * k,
             work=lambda d: base.work(d) + 12,

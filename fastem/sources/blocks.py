@@ -1,10 +1,11 @@
 """Data that do not fit in memory, read a block at a time on every pass."""
 
 import copy
+import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,12 +13,30 @@ from .source import Array, Rows, Source, Summary, T
 from .validation import Rules, as_matrix, as_rows, grouped_by_pattern
 
 BLOCK_VALUES = 2**22
+PATHS = str, bytes, os.PathLike
+OPEN_IT = (
+    "Pass a list of arrays, or an object whose __iter__ reads them. Or open the file, and pass the array to fit: "
+    "numpy.load(path, mmap_mode='r'), an h5py dataset or a Zarr array."
+)
+
+
+def _parts(block: Any) -> tuple[Any, Any]:
+    return block if isinstance(block, tuple) and len(block) == 2 and np.ndim(block[0]) == 2 else (block, None)
+
+
+def is_block_source(X: Any) -> bool:
+    """Whether X holds blocks of rows, and not rows."""
+    if isinstance(X, list | tuple):
+        return len(X) > 0 and np.ndim(_parts(X[0])[0]) == 2
+    return isinstance(X, Iterable) and not isinstance(X, PATHS) and not hasattr(X, "shape")
 
 
 def read_block(block: Any, index: int, rules: Rules, n_features: int | None) -> Rows | None:
     """Check a block, X or (X, sample_weight). Returns None if it has no weight."""
     try:
-        X, weights = block if isinstance(block, tuple) and len(block) == 2 and np.ndim(block[0]) == 2 else (block, None)
+        X, weights = _parts(block)
+        if isinstance(X, PATHS):
+            raise ValueError(f"it is a path. {OPEN_IT}")
         x = as_matrix(X, rules, allow_empty=True)
         if n_features not in (None, x.shape[1]):
             raise ValueError(f"it has {x.shape[1]} columns, but earlier blocks have {n_features}.")
@@ -26,7 +45,7 @@ def read_block(block: Any, index: int, rules: Rules, n_features: int | None) -> 
         raise ValueError(f"Block {index}: {error}") from error
     if not rows.summary.counted[0]:
         return None
-    return grouped_by_pattern(rows)[0] if rows.summary.has_gaps else rows
+    return grouped_by_pattern(rows)[0] if rows.summary.has_gaps and rules.any_order else rows
 
 
 def _summary(rows: Rows) -> Summary:
@@ -37,6 +56,7 @@ class BlockSource(Source):
     """One data set, whose blocks are fetched anew for each pass."""
 
     rules: Rules
+    first: Any = None  # a frame with the source's column names, if it has any
     transform: Callable[[Any], Any] | None = None
 
     @abstractmethod
@@ -44,9 +64,11 @@ class BlockSource(Source):
         """Like `map`, for the blocks as they are stored."""
 
     def summarise(self) -> None:
-        parts = list(self.visit(partial(_transformed, _summary, self.transform, None)))
+        parts = list(self.visit(partial(_transformed, _summary, self.transform)))
         if not parts:
             raise ValueError("The source has no rows of positive weight.")
+        if len({part.n_features for part in parts}) > 1:
+            raise ValueError("The family's statistics have more columns in some blocks than in others.")
         if len({part.sparse for part in parts}) > 1:
             raise ValueError("The source mixes sparse and dense blocks.")
         totals = np.sum([part.totals for part in parts], axis=0)
@@ -63,8 +85,24 @@ class BlockSource(Source):
             sparse=parts[0].sparse,
         )
 
-    def map(self, function: Callable[[Rows], T]) -> Iterable[T]:
-        return self.visit(partial(_transformed, function, self.transform, self.summary))
+    def map(self, function: Callable[[Rows], T]) -> Iterator[T]:
+        rows, weight = 0, 0.0
+        for tally in self.visit(self.tallied(function)):
+            rows, weight = rows + tally.rows, weight + tally.weight
+            yield tally.result
+        self.require_same(rows, weight)
+
+    def tallied(self, function: Callable[[Rows], T]) -> Callable[[Rows], "Tally"]:
+        """The function on a block that is transformed, and held to what the first pass saw."""
+        return partial(_transformed, partial(_tallied, function, self.summary), self.transform)
+
+    def require_same(self, rows: int, weight: float) -> None:
+        if rows != self.summary.n_rows:
+            raise ValueError(
+                f"The source gave {self.summary.n_rows} rows on its first pass, and {rows} on a later one."
+            )
+        if not np.isclose(weight, self.summary.totals[0], rtol=1e-9, atol=0):
+            raise ValueError("The source's weights changed after its first pass.")
 
     def transformed(self, function: Callable[[Any], Any]) -> Self:
         source = copy.copy(self)
@@ -73,42 +111,58 @@ class BlockSource(Source):
         return source
 
 
-def _transformed(function: Callable[[Rows], T], transform: Any, whole: Summary | None, rows: Rows) -> T:
-    if whole is not None and rows.summary.has_gaps and not whole.has_gaps:
-        raise ValueError(f"Block {rows.index} contains NaN that it did not on the first pass.")
+class Tally(NamedTuple):
+    """The result for some blocks, and how much data they held."""
+
+    result: Any
+    rows: int
+    weight: float
+
+
+def _transformed(function: Callable[[Rows], T], transform: Any, rows: Rows) -> T:
     return function(rows.transformed(transform) if transform else rows)
+
+
+def _tallied(function: Callable[[Rows], Any], whole: Summary, rows: Rows) -> Tally:
+    block = rows.summary
+    if block.n_features != whole.n_features:
+        raise ValueError(
+            f"Block {rows.index} has {block.n_features} columns, but the first pass had {whole.n_features}."
+        )
+    if block.sparse != whole.sparse:
+        raise ValueError(f"Block {rows.index} changed between sparse and dense after the first pass.")
+    if block.has_gaps and not whole.has_gaps:
+        raise ValueError(f"Block {rows.index} contains NaN that it did not on the first pass.")
+    return Tally(function(rows), block.n_rows, float(block.totals[0]))
 
 
 class Blocks(BlockSource):
     """Any re-iterable of blocks."""
 
     def __init__(self, blocks: Iterable[Any], rules: Rules) -> None:
+        if isinstance(blocks, PATHS):
+            raise ValueError(f"fit_blocks takes blocks of rows, and not a path. {OPEN_IT}")
         if isinstance(blocks, Iterator):
             raise ValueError(
                 "The source is a one-shot iterator, but EM reads the data many times. Pass a list, or an "
                 "object whose __iter__ starts again; or call partial_fit on each block."
             )
         self.blocks, self.rules, self.n_jobs = blocks, rules, rules.n_jobs
-        self.rows_seen: int | None = None
-        self.first: Any = None  # the first block, whose column names the others must share
+        self.width: int | None = None
         self.summarise()
 
     def visit(self, function: Callable[[Rows], T]) -> Iterator[T]:
-        width, seen = None, 0
         for index, block in enumerate(self.blocks):
-            rows = read_block(block, index, self.rules, width)
+            rows = read_block(block, index, self.rules, self.width)
             if rows is not None:
-                self._check_columns(block[0] if isinstance(block, tuple) else block, index, first=width is None)
-                width, seen = rows.summary.n_features, seen + rows.summary.n_rows
+                self.width = rows.summary.n_features
+                self._check_names(_parts(block)[0], index)
                 yield function(rows)
-        if self.rows_seen not in (None, seen):
-            raise ValueError(f"The source gave {self.rows_seen} rows on its first pass, and {seen} on a later one.")
-        self.rows_seen = seen
 
-    def _check_columns(self, block: Any, index: int, first: bool) -> None:
-        if first:
-            self.first = block[:1] if _names(block) else None
-        elif _names(block) and _names(self.first) and _names(block) != _names(self.first):
+    def _check_names(self, block: Any, index: int) -> None:
+        if _names(block) and self.first is None:
+            self.first = block[:1]
+        elif _names(block) and _names(block) != _names(self.first):
             raise ValueError(f"Block {index}: its columns are {_names(block)}, but the first has {_names(self.first)}.")
 
 
@@ -122,6 +176,7 @@ def is_on_disk(X: Any) -> bool:
         return isinstance(X, np.memmap) and X.ndim == 2 and X.dtype not in (np.float64, np.float32)
     return (
         not hasattr(X, "columns")
+        and not getattr(X, "_in_memory", False)  # xarray's word for it
         and hasattr(X, "chunks")
         and hasattr(X, "__getitem__")
         and len(getattr(X, "shape", ())) == 2
@@ -129,15 +184,16 @@ def is_on_disk(X: Any) -> bool:
 
 
 class Slices:
-    """The blocks of a sliceable array, cut between its own chunks."""
+    """The blocks of a sliceable array, cut between its own chunks unless those are too large."""
 
     def __init__(self, array: Any, weights: Array | None = None) -> None:
         self.array, self.weights = array, weights
 
     def __iter__(self) -> Iterator[tuple[Array, Array | None]]:
         (n, d), chunks = self.array.shape, getattr(self.array, "chunks", None)
-        unit = chunks[0] if chunks and isinstance(chunks[0], int) else 1
-        step = max(1, BLOCK_VALUES // (max(d, 1) * unit)) * unit
+        step = max(1, BLOCK_VALUES // max(d, 1))
+        if chunks and isinstance(chunks[0], int) and chunks[0] <= step:
+            step -= step % chunks[0]
         for start in range(0, n, step):
             span = slice(start, start + step)
-            yield np.asarray(self.array[span]), None if self.weights is None else self.weights[span]
+            yield np.asanyarray(self.array[span]), None if self.weights is None else self.weights[span]

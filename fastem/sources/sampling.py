@@ -106,7 +106,7 @@ def _fingerprint(rows: Rows) -> Array:
 
 def fingerprints(source: Source) -> Array:
     """A number for each data set, which almost any other data would change."""
-    return source.average(_fingerprint) * source.summary.totals
+    return source.average(_fingerprint) * source.summary.sample_size
 
 
 def of_each_label(rows: Rows, size: int) -> Sample:
@@ -131,16 +131,16 @@ def _lowest(score: Callable[[Rows], Array], size: int, rows: Rows) -> tuple[Arra
     return scores, _picked(rows, picks)
 
 
+def _lowest_of_both(size: int, first: tuple[Array, Sample], second: tuple[Array, Sample]) -> tuple[Array, Sample]:
+    scores = np.concatenate([first[0], second[0]])
+    kept = np.argsort(scores, kind="stable")[:size]
+    return scores[kept], joined([first[1], second[1]]).take(kept)
+
+
 def lowest_scoring(source: Source, score: Callable[[Rows], Array], size: int) -> Sample:
     """The `size` rows with the lowest scores, at their own weights."""
-    best: tuple[Array, Sample] | None = None
-    for scores, sample in source.map(partial(_lowest, score, size)):
-        if best is not None:
-            scores, sample = np.r_[best[0], scores], joined([best[1], sample])
-        kept = np.argsort(scores, kind="stable")[:size]
-        best = scores[kept], sample.take(kept)
-    assert best is not None
-    return best[1]
+    scores, sample = source.reduce(partial(_lowest, score, size), partial(_lowest_of_both, size))
+    return sample.take(np.argsort(scores, kind="stable"))
 
 
 def union(sample: Sample, other: Sample) -> Sample:

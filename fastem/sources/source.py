@@ -1,5 +1,7 @@
 """The interface of a source, and the simplest one: rows in memory."""
 
+import functools
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -12,6 +14,7 @@ from ..kernels.launch import Job
 
 Array = np.ndarray
 T = TypeVar("T")
+ROUNDING = 1e-12  # of a weight that arithmetic has left almost whole
 LARGEST_COUNT = 2.0**53  # every float beyond this is whole, whatever it was meant to be
 
 
@@ -33,6 +36,13 @@ class Summary(NamedTuple):
     def sample_size(self) -> Array:
         """(sets,): how many observations the data hold."""
         return np.where(self.repeats, self.totals, self.effective)
+
+    @property
+    def is_weighted(self) -> Array:
+        """(sets,): whether the weights make any difference."""
+        return ~np.isclose(self.sample_size, self.n_rows, rtol=1e-9) | ~np.isclose(
+            self.effective, self.n_rows, rtol=1e-9
+        )
 
 
 class Sweepable(Protocol):
@@ -57,9 +67,13 @@ class Source(ABC):
     def transformed(self, function: Callable[[Any], Any]) -> "Source":
         """A source of function(rows), for a function that treats each row alone."""
 
+    def reduce(self, function: Callable[["Rows"], T], combine: Callable[[T, T], T]) -> T:
+        """The blocks' results, combined in an order that never changes."""
+        return functools.reduce(combine, self.map(function))
+
     def average(self, function: Callable[["Rows"], Array]) -> Array:
         """The mean over all rows, given the mean over a block's."""
-        return sum(self.map(partial(_share, function, self.summary.totals[0])))  # type: ignore[return-value]
+        return self.reduce(partial(_share, function, self.summary.totals[0]), operator.add)
 
     def sweep(self, job: Job) -> Array:
         """The sweep's sums for each mixture, divided by the total weight."""
@@ -100,7 +114,7 @@ class Rows(Source):
         else:
             totals = weights.sum(axis=1)
             counted = np.count_nonzero(weights, axis=1).astype(float)
-            repeats = (weights == np.rint(weights)).all(axis=1) & (totals < LARGEST_COUNT)
+            repeats = (abs(weights - np.rint(weights)) <= ROUNDING * weights).all(axis=1) & (totals < LARGEST_COUNT)
             weights = weights / np.where(counted, totals / np.maximum(counted, 1), 1)[:, None]
             effective = counted**2 / np.maximum(np.einsum("sn,sn->s", weights, weights), 1)
         summary = Summary(n, d, x.dtype, totals, counted, effective, repeats, magnitude, has_gaps, x.ndim == 2)
@@ -115,7 +129,9 @@ class Rows(Source):
     def transformed(self, function: Callable[[Any], Any]) -> "Rows":
         x = function(self.x.reshape(-1, self.x.shape[-1]))
         summary = self.summary._replace(n_features=x.shape[1], dtype=x.dtype, magnitude=float(abs(x).max()))
-        return Rows(x.reshape(*self.x.shape[:-1], -1), summary, self.weights, self.known, self.n_jobs, self.index)
+        return Rows(
+            x.reshape(*self.x.shape[:-1], x.shape[1]), summary, self.weights, self.known, self.n_jobs, self.index
+        )
 
     def reweighted(self, weights: Array) -> "Rows":
         """The same rows, as one data set for each row of `weights`."""

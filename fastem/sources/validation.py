@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
@@ -18,27 +19,53 @@ class Rules(NamedTuple):
 
     sparse: bool = False
     gaps: bool = False
-    gaps_advice: str = ""
+    gaps_advice: str = "Only GaussianMixture(missing='marginalize') takes missing values."
     largest: float = np.inf
     check_support: Callable[[Any], None] | None = None
     n_jobs: int | None = None
+    any_order: bool = False  # whether a block's rows may be reordered, as they may for a fit
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether X is a Dask collection, or wraps one."""
+    return type(X) is not np.ndarray and hasattr(X, "__dask_graph__") and X.__dask_graph__() is not None
+
+
+def require_numbers(X: Any) -> None:
+    """Times and categories would convert, but a missing time becomes -9e18, and codes are no scale."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        for name, dtype in frame.schema.items():
+            if dtype.is_temporal():
+                raise ValueError(f"Column {name!r} holds times: convert them to numbers, in a unit of your choice.")
+            if dtype in (nw.Categorical, nw.Enum):
+                raise ValueError(f"Column {name!r} holds categories: drop it, or convert it if they are quantities.")
+    elif isinstance(X, np.ndarray) and (X.dtype.kind in "mM" or (X.dtype == object and _has_times(X))):
+        raise ValueError("X holds times: convert them to numbers, in a unit of your choice.")
+
+
+def _has_times(objects: Array) -> bool:
+    return not {np.datetime64, np.timedelta64}.isdisjoint(map(type, objects.flat))
+
+
+def _unmasked(values: Any, fill: float) -> Any:
+    return np.where(values.mask, fill, values.data) if isinstance(values, np.ma.MaskedArray) else values
 
 
 def as_matrix(X: Any, rules: Rules, allow_empty: bool = False) -> Any:
     """A 2-D array of native floats, which is X itself if it can be, or a CSR matrix."""
-    if type(X) is not np.ndarray and hasattr(X, "__dask_graph__"):
-        raise ValueError(
-            "This Dask collection would be gathered. Only fit and prediction take Dask data, as a 2-D array."
-        )
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.where(X.mask, np.nan, X.data)
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
+        return X
+    if is_lazy(X):
+        raise ValueError("This Dask collection would be gathered. Only fit, score and prediction take Dask data.")
+    if isinstance(X, list | tuple):
+        X = np.asarray([_unmasked(row, np.nan) for row in X])
+    elif hasattr(X, "__array__") and hasattr(X, "dtype") and not isinstance(X, np.ndarray):
+        X = np.asarray(X)
+    require_numbers(X)
+    X = _unmasked(X, np.nan)
     if isinstance(X, np.ndarray):
-        if not X.dtype.isnative:
-            X = X.astype(X.dtype.newbyteorder("="))
-        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
-            return X
-        if X.dtype.kind in "mM":
-            raise ValueError(f"X holds {X.dtype}: convert times to numbers, in a unit of your choice.")
+        X = X.astype(object if X.dtype.kind in "SU" else X.dtype.newbyteorder("="), copy=False)
     X = check_array(
         X,
         accept_sparse="csr" if rules.sparse else False,
@@ -58,7 +85,7 @@ def as_matrix(X: Any, rules: Rules, allow_empty: bool = False) -> Any:
 
 
 def as_weights(sample_weight: Any, n_rows: int) -> Array:
-    weights = np.asarray(sample_weight, dtype=float)
+    weights = np.asarray(_unmasked(sample_weight, np.nan), dtype=float)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
@@ -71,7 +98,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> Array:
 
 
 def as_labels(labels: Any, n_rows: int, n_components: int) -> Array:
-    known = np.asarray(labels)
+    known = np.asarray(_unmasked(labels, -1.0))
     if known.shape != (n_rows,):
         raise ValueError(f"labels has shape {known.shape}, but X has {n_rows} rows.")
     if known.dtype.kind not in "iuf" or not np.isin(known, np.arange(-1, n_components)).all():
@@ -87,7 +114,7 @@ def inspect_values(x: Any, rules: Rules) -> tuple[float, bool]:
     magnitude = max(float(values.max()), -float(values.min()))
     gaps = magnitude != magnitude
     if gaps and not rules.gaps:
-        raise ValueError(f"X contains NaN. {rules.gaps_advice}".strip())
+        raise ValueError(f"X contains NaN. {rules.gaps_advice}")
     if gaps:
         magnitude = max(float(np.fmax.reduce(x, None, initial=0)), -float(np.fmin.reduce(x, None, initial=0)))
     if magnitude == np.inf:

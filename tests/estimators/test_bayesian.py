@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn import mixture
 
 from fastem import BayesianGaussianMixture, fit_many
-from tests.helpers import IGNORE_CONVERGENCE, KINDS, TEXTBOOK, assert_same_fit, blobs, same_partition
+from tests.helpers import IGNORE_CONVERGENCE, KINDS, TEXTBOOK, assert_same_fit, blobs, matrices, same_partition
 
 pytestmark = pytest.mark.filterwarnings(IGNORE_CONVERGENCE)
 
@@ -45,7 +45,7 @@ def test_the_score_is_the_posterior_predictive_density(kind):
     """It must equal the Gaussian density, averaged over draws from the posterior."""
     X, rng, draws = blobs(8, 2, 1)[0], np.random.default_rng(0), 200_000
     model = BayesianGaussianMixture(covariance_type=kind).fit(X)
-    dof, covariance = np.ravel(model.degrees_of_freedom_)[0], model._matrices()[0]
+    dof, covariance = np.ravel(model.degrees_of_freedom_)[0], matrices(model)[0]
     if kind in ("full", "tied"):
         precisions = stats.wishart(dof, np.linalg.inv(dof * covariance), seed=rng).rvs(draws)
     else:

@@ -13,7 +13,7 @@ from sklearn.base import clone
 import fastem
 from examples.gamma_family import Gamma
 from fastem import reference
-from tests.helpers import IGNORE_CONVERGENCE, KINDS, TEXTBOOK, assert_same_fit, unit_covariances
+from tests.helpers import IGNORE_CONVERGENCE, KINDS, TEXTBOOK, assert_same_fit, matrices, unit_covariances
 
 pytestmark = pytest.mark.filterwarnings(IGNORE_CONVERGENCE)
 WEIGHTS = np.array([0.3, 0.7])
@@ -56,7 +56,7 @@ def elliptical(kind):
             lambda means: reference.Gaussian(means, unit, kind),
             LOCATIONS,
             lambda mean, n, rng: rng.normal(mean, 1, (n, 4)),
-            lambda model, k, X: stats.multivariate_normal(model.means_[k], model._matrices()[k]).logpdf(X),
+            lambda model, k, X: stats.multivariate_normal(model.means_[k], matrices(model)[k]).logpdf(X),
         ),
     )
     yield (
@@ -67,7 +67,7 @@ def elliptical(kind):
             LOCATIONS,
             lambda mean, n, rng: stats.multivariate_t(mean, df=5, seed=rng).rvs(n),
             lambda model, k, X: stats.multivariate_t(
-                model.means_[k], model._matrices()[k], model.degrees_of_freedom_[k]
+                model.means_[k], matrices(model)[k], model.degrees_of_freedom_[k]
             ).logpdf(X),
         ),
     )

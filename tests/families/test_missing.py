@@ -5,7 +5,7 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from fastem import GaussianMixture, fit_many
-from tests.helpers import IGNORE_CONVERGENCE, KINDS, ORACLES, TEXTBOOK, assert_same_fit, blobs, start, table
+from tests.helpers import IGNORE_CONVERGENCE, KINDS, ORACLES, TEXTBOOK, assert_same_fit, blobs, matrices, start, table
 
 pytestmark = pytest.mark.filterwarnings(IGNORE_CONVERGENCE)
 
@@ -36,7 +36,7 @@ def test_a_step_and_all_prediction_follow_the_definitions(kind, n, d, share, dty
     X, tolerance = gappy(n, d, share).astype(dtype), 1e-8 if dtype == "f8" else 1e-4
     model = GaussianMixture(**start(X, 2, kind), **TEXTBOOK, missing="marginalize", reg_covar=0.1, max_iter=2).fit(X)
     joint, filled, spread = row_by_row(
-        X.astype(float), *(values.astype(float) for values in (model.weights_, model.means_, model._matrices()))
+        X.astype(float), *(values.astype(float) for values in (model.weights_, model.means_, matrices(model)))
     )
     r = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
     assert_allclose(model.score_samples(X), logsumexp(joint, axis=1), rtol=tolerance, atol=tolerance)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
 from fastem import BayesianGaussianMixture, GaussianMixture, StudentTMixture
-from tests.helpers import KINDS, blobs, same_partition, start
+from tests.helpers import KINDS, blobs, matrices, same_partition, start
 
 X, LABELS = blobs()
 
@@ -21,7 +21,7 @@ def assert_recovers(model, data, columns=slice(None)):
         model.covariance_type, variances
     )
     found = [predicted[k == LABELS][0] for k in range(3)]
-    assert_allclose(np.einsum("kii->ki", model._matrices())[found][:, columns] / variances, 1, atol=1e-3)
+    assert_allclose(np.einsum("kii->ki", matrices(model))[found][:, columns] / variances, 1, atol=1e-3)
     assert (
         abs(model.means_[found][:, columns] - [part.mean(axis=0) for part in parts]) < 1e-3 * np.sqrt(variances)
     ).all()
@@ -114,7 +114,7 @@ def test_far_queries_get_finite_normalised_probabilities(kind, dtype, value):
 def test_a_mean_that_moves_far_in_one_step_loses_no_digits(kind):
     data = X[LABELS == 0].astype("float32")
     model = GaussianMixture(**start(data + 5e3, 1, kind), reg_covar=0, max_iter=1).fit(data)
-    assert_allclose(np.trace(model._matrices()[0]), data.astype(float).var(axis=0).sum(), rtol=1e-5)
+    assert_allclose(np.trace(matrices(model)[0]), data.astype(float).var(axis=0).sum(), rtol=1e-5)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -17,6 +17,7 @@ ONE_KERNEL = """
 import fastem
 print(fastem.__file__, fastem.GaussianMixture.from_parameters([1], [[0.0]], [[1.0]], "diag").score([[1e200]]))
 """
+NO_COMPILING = "import numba.core.compiler; numba.core.compiler.compile_extra = None"
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 
@@ -66,7 +67,7 @@ def test_import_after_a_fork_of_a_process_that_used_numba_threads():
 def test_pool_workers_do_not_oversubscribe():
     code = """
     import joblib, multiprocessing
-    from fastem.kernels.threads import thread_count
+    from fastem.kernels.host import thread_count
     from fastem import GaussianMixture
     from tests.helpers import blobs
     X = blobs(50_000)[0]
@@ -94,7 +95,7 @@ def test_processes_fill_a_cold_cache_at_once_and_an_upgrade_ignores_it(package):
         assert all(
             "-5e+299" in out for out in pool.map(lambda _: run_python(ONE_KERNEL, package, NUMBA_CACHE_DIR=cache), "ab")
         )
-    assert "data loaded" in run_python(ONE_KERNEL, package, NUMBA_CACHE_DIR=cache, NUMBA_DEBUG_CACHE=1)
+    run_python(NO_COMPILING + ONE_KERNEL, package, NUMBA_CACHE_DIR=cache)
     callee = package / "fastem" / "kernels" / "gaussian.py"
     callee.write_text(callee.read_text().replace("FAR = 1e300", "FAR = 1e200"))
     assert "-5e+199" in run_python(ONE_KERNEL, package, NUMBA_CACHE_DIR=cache)
@@ -105,7 +106,7 @@ def test_import_compiles_nothing_and_starts_no_threads():
     from numba.core import event
     with event.install_recorder("numba:compile") as recorder:
         import fastem
-    assert not recorder.buffer and not fastem.kernels.threads._pool_has_started()
+    assert not recorder.buffer and not fastem.kernels.host.pool_has_started()
     """)
 
 
@@ -154,3 +155,92 @@ def test_precompile_asks_for_every_variant_that_a_fit_can_use(monkeypatch):
     warm.precompile()
     assert {("full", "d", "d"), ("tied", "f", "f"), ("missing", "f", "d"), ("sparse", "csr_i", "d")} <= asked
     assert {name for name, _, _ in asked} == set(warm.KERNELS)
+
+
+def test_a_fit_leaves_multiprocessing_and_openmp_as_they_were():
+    code = """
+import multiprocessing, threadpoolctl
+fastem.GaussianMixture(4, n_jobs=2, random_state=0).fit(X)
+assert fastem.kernels.host.pool_has_started()
+multiprocessing.set_start_method("spawn")
+assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "openmp"} == {1}
+"""
+    run_python(FIT + code, OMP_NUM_THREADS=1)
+
+
+@pytest.mark.parametrize(
+    ("first", "environment"),
+    [
+        ("", {"OMP_NUM_THREADS": 1}),
+        ("", {"LOKY_MAX_CPU_COUNT": 1}),  # which joblib treats as it does a container's quota
+        ("import numba; numba.set_num_threads(1)", {}),
+        ("import sklearn.mixture, threadpoolctl; threadpoolctl.threadpool_limits(1)", {}),
+    ],
+)
+def test_by_default_the_least_limit_on_threads_holds(first, environment):
+    code = f"{first}\nfrom fastem.kernels.host import thread_count\nprint(thread_count(None), thread_count(2))"
+    assert run_python(code, **{"OMP_NUM_THREADS": None} | environment).split() == ["1", "2"]
+
+
+def test_only_as_many_threads_wake_as_were_asked_for():
+    code = """
+import numba
+from fastem.kernels import threads
+driver, teams = threads.in_parallel, set()
+threads.in_parallel = lambda *arguments: teams.add(numba.get_num_threads()) or driver(*arguments)
+fastem.GaussianMixture(4, n_jobs=2, random_state=0).fit(X)
+print(teams, numba.get_num_threads())
+"""
+    assert run_python(FIT + code, NUMBA_NUM_THREADS=8).split() == ["{2}", "8"]
+
+
+def test_plain_threads_serve_if_the_driver_cannot_be_built():
+    code = """
+from fastem.kernels import threads
+want = fastem.GaussianMixture(2, n_jobs=1, random_state=0).fit(X).score(X)
+threads._driver = lambda *_: threads.cgutils.an_internal_that_is_gone
+assert fastem.GaussianMixture(2, n_jobs=2, random_state=0).fit(X).score(X) == want
+"""
+    run_python(FIT + code)
+
+
+@needs_fork
+def test_ctrl_c_ends_fit_many_on_every_thread():
+    code = """
+import signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+fit()
+threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    fastem.fit_many(fastem.GaussianMixture(3, tol=0, max_iter=10**9, n_jobs=2), [X] * 5)  # which would never end
+except KeyboardInterrupt:
+    print(threading.active_count() <= 2)
+"""
+    assert run_python(FIT + code).strip() == "True"
+
+
+def test_a_damaged_cache_is_rebuilt_and_a_read_only_one_is_used(package):
+    run_python(ONE_KERNEL, package, NUMBA_CACHE_DIR=None)
+    (entry,) = package.rglob("*.nbc")
+    good = entry.read_bytes()
+    for damaged in b"", good[:5000] + bytes(1000) + good[6000:]:
+        entry.write_bytes(damaged)
+        assert "-5e+299" in run_python(ONE_KERNEL, package, NUMBA_CACHE_DIR=None)
+    read_only = """
+import os, sys
+def refuse(event, arguments):  # root ignores permissions
+    if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and arguments[0] != os.devnull:
+        raise OSError(30, "Read-only file system")
+sys.addaudithook(refuse)
+os.access = lambda path, mode: not mode & os.W_OK
+"""
+    assert "-5e+299" in run_python(read_only + NO_COMPILING + ONE_KERNEL, package, NUMBA_CACHE_DIR=None)
+
+
+def test_an_upgraded_zip_does_not_load_the_old_kernels(package, tmp_path_factory):
+    folder, callee = tmp_path_factory.mktemp("zipped"), package / "fastem" / "kernels" / "gaussian.py"
+    for far in "300", "200":
+        callee.write_text(callee.read_text().replace("FAR = 1e300", f"FAR = 1e{far}"))
+        archive = shutil.make_archive(folder / "library", "zip", package)
+        printed = run_python(ONE_KERNEL, folder, PYTHONPATH=archive, NUMBA_CACHE_DIR=folder / "cache")
+        assert "library.zip" in printed and f"-5e+{int(far) - 1}" in printed

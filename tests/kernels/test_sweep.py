@@ -78,16 +78,16 @@ def test_partial_sums_added_in_waves_give_the_same_bits(monkeypatch):
     assert_same_fit(GaussianMixture(**start(X, 3), max_iter=3).fit(X), whole, 0)
 
 
-@pytest.mark.parametrize(("bits", "registers"), [(128, 16), (128, 32), (512, 32)])
+@pytest.mark.parametrize(("bits", "registers"), [(128, 16), (128, 32), (256, 16), (512, 32)])
 def test_other_vector_widths_match_the_reference(bits, registers, tmp_path):
-    """LLVM lowers any width to this CPU, so SSE's, NEON's and AVX-512's blocking can all be run here."""
+    """LLVM lowers any width to this CPU, so SSE's, NEON's, AVX2's and AVX-512's blocking can all be run here."""
     run_python(
         f"""
         import importlib.util, sys, warnings
-        spec = importlib.util.spec_from_file_location("fastem.kernels.jit", "fastem/kernels/jit.py")
-        sys.modules[spec.name] = jit = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(jit)
+        sys.modules["fastem"] = package = importlib.util.module_from_spec(spec := importlib.util.find_spec("fastem"))
+        from fastem.kernels import jit  # before the rest of the package reads its constants
         jit.REGISTER_BITS, jit.REGISTER_COUNT = {bits}, {registers}
+        spec.loader.exec_module(package)
         from fastem.kernels import lanes
         from tests.kernels.test_sweep import assert_matches_reference, blobs
         assert lanes.REGISTER_BITS == {bits}
