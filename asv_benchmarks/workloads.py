@@ -61,7 +61,8 @@ class Workload:
     def stepper(self, steps, **settings):
         """An estimator whose fit is so many plain steps."""
         start = {"init_params": "k-means++"} if self.family == "bayesian" else self.start
-        return self.estimator(**start, tol=0, max_iter=steps, accelerate=False, **settings)
+        model = self.estimator(**start, tol=0, max_iter=steps, accelerate=False, **settings)
+        return model.set_params(shrinkage=0) if "shrinkage" in model.get_params() else model
 
     def iteration_seconds(self, steps=10, **settings):
         """One iteration through `fit`: the difference between a long fit and a short one."""

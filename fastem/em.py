@@ -47,6 +47,10 @@ class Climb(NamedTuple):
     def history(self, problem: int) -> Array:
         return self.trail[: self.n_passes[problem], problem]
 
+    def take(self, problems: Array) -> "Climb":
+        points, objective, converged, n_passes = (values[problems] for values in self[:4])
+        return Climb(points, objective, converged, n_passes, self.trail[:, problems])
+
     def last_gains(self) -> Array:
         """What each problem's last pass gained. It is NaN if there were fewer than two."""
         padded = np.concatenate([np.full((2, len(self.points)), np.nan), self.trail])

@@ -19,7 +19,7 @@ from .parameters import Allowed, as_distribution, as_parameter
 
 
 def _statistics(distribution: ExponentialFamily, x: Array) -> Array:
-    statistics = np.asarray(distribution.statistics(x), float)
+    statistics = np.asarray(distribution.statistics(x.astype(float, copy=False)), float)
     if statistics.ndim != 2 or len(statistics) != len(x):
         raise ValueError(f"statistics must return one row for each of the {len(x)} rows, but gave {statistics.shape}.")
     if not np.isfinite(statistics).all():

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..em import Stopping
+from ..em import Climb, Stopping
 from ..families.family import Array, Family, Problem
 from ..families.prior import Prior, joined
 from ..kernels.blas import serial_blas
@@ -116,7 +116,7 @@ class Fitting(Inference):
         """The reverse, for a batch."""
         return {}
 
-    def _likelihood_attributes(self, problem: Problem, points: Array, last_gain: Array, bound: Array) -> dict[str, Any]:
+    def _likelihood_attributes(self, problem: Problem, result: Climb) -> dict[str, Any]:
         return {}
 
     def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
@@ -295,7 +295,7 @@ class Fitting(Inference):
         attributes = {
             **parameters,
             **self._prior_attributes(problem, points),
-            **self._likelihood_attributes(problem, points, result.last_gains()[best], result.objective[best]),
+            **self._likelihood_attributes(problem, result.take(best)),
             "fitted_settings_": self._record(parameters, source),
             "sample_size_": source.summary.sample_size,
             "converged_": result.converged[best],

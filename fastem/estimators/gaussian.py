@@ -91,7 +91,7 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
     lower_bounds_ : list of float
         The same after each iteration.
     log_likelihood_ : float
-        The total over the rows fitted, with no prior or labels. NaN once `partial_fit` has gone on.
+        The total over the rows fitted, with no prior or labels. NaN for a stream, or a fit that did not converge.
     n_samples_seen_ : float
         The total weight of the rows fitted.
     sample_size_ : float

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.special import entr, logsumexp
 
+from ..em import Climb
 from ..families.family import FIRST_SET, Array, Family, Problem
 from ..families.prior import Prior
 from ..kernels import sweep
@@ -67,15 +68,19 @@ class MaximumLikelihood(Fitting):
             "log_prior_": problem.log_prior(points),
         }
 
-    def _likelihood_attributes(self, problem: Problem, points: Array, last_gain: Array, bound: Array) -> dict[str, Any]:
-        """The objective is one M-step old, and counts any prior and labels. Where that shows, take one more pass."""
-        family, source = problem.family, problem.source
+    def _likelihood_attributes(self, problem: Problem, result: Climb) -> dict[str, Any]:
+        """The objective is one M-step old, and counts any prior and labels. Where that shows, take one more pass.
+
+        A fit that is cut short may be one step of many, and is spared it.
+        """
+        family, source, sample_size = problem.family, problem.source, problem.source.summary.sample_size
         labelled = isinstance(source, Rows) and source.known is not None
-        if labelled or problem.prior is not None or not (abs(last_gain) * source.summary.sample_size < 1e-3).all():
-            bound = family.e_step(source.labelled(None) if isinstance(source, Rows) else source, points, problem.sets)[
-                0
-            ]
-        return {"log_likelihood_": bound * source.summary.sample_size}
+        unsettled = ~(abs(result.last_gains()) * sample_size < 1e-3)  # nats: the criteria are shown to 0.01
+        differs = labelled or problem.prior is not None or unsettled[result.converged].any()
+        likelihood = result.objective
+        if result.converged.any() and (differs or family.is_penalised(result.points, problem.sets)):
+            likelihood = family.log_likelihood(source.unlabelled(), result.points, problem.sets)
+        return {"log_likelihood_": np.where(result.converged, likelihood * sample_size, np.nan)}
 
     @abstractmethod
     def _n_parameters(self) -> int:

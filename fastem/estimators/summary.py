@@ -37,7 +37,7 @@ def _criteria(model: Any) -> Iterator[str]:
     n, free = model.sample_size_, model._n_parameters()
     mean = model.log_likelihood_ / n
     if math.isnan(mean):
-        yield f"{free} parameters. A stream has no likelihood of all its rows: score them to get one"
+        yield f"{free} parameters. For a stream or an unconverged fit, the criteria need the rows again"
     else:
         yield (
             f"Log-likelihood {n * mean:.2f}, {free} parameters, "

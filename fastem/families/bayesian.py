@@ -185,7 +185,9 @@ def _expected_log_joint(normals: Normals, moments: Moments) -> Array:
 
 def data_moments(source: Source, structure: Structure, columns: Columns) -> tuple[Array, Array]:
     """The mean and unbiased covariance of each data set, in the shapes of a one-component structure."""
-    moments = Gaussian(structure, columns, None).labelled_moments(source, np.arange(len(source.summary.totals)))
+    moments = Gaussian(structure, columns, None).labelled_moments(
+        source.unlabelled(), np.arange(len(source.summary.totals))
+    )
     n = source.summary.sample_size[:, None]
     spreads = structure.nearest(moments.spreads, moments.counts, moments.spreads)
     return moments.means.astype(float), spreads * per_component(n / np.maximum(n - 1, 1), spreads)

@@ -104,6 +104,9 @@ class Exponential(Family):
             likelihood = likelihood + self.pseudo_likelihood(points, prior)
         return np.where(valid, likelihood + self.bases[sets], np.nan), statistics
 
+    def log_likelihood(self, source: Source, points: Array, sets: Array) -> Array:
+        return super().log_likelihood(source, points, sets) + self.bases[sets]
+
     def m_step(self, statistics: Statistics, points: Array, sets: Array, prior: Prior | None = None) -> Array:
         counts, totals = statistics
         counts = np.where(counts < EMPTY, 0, counts)
@@ -150,7 +153,7 @@ class Exponential(Family):
             trace = _trace(statistics) * sample_size[:, None]
             # A component that merely outgrew its trace, by moving to a far smaller scale, has not collapsed.
             collapsed = self.spikes(points, sets, last) & (last is None or trace > last.support / 100)
-            support = np.maximum(support_for(counts * sample_size[:, None], FEWEST_ROWS), np.where(collapsed, 1, trace))
+            support = np.maximum(support_for(counts * sample_size[:, None], FEWEST_ROWS), np.maximum(collapsed, trace))
         return Prior(np.zeros(len(sets)), support, targets, sample_size)
 
     def safeguard(self, source: Source, points: Array, sets: Array) -> Prior | None:
@@ -228,7 +231,8 @@ def _scale_ratios(statistics: Statistics) -> Array:
 
 
 def _trace(statistics: Statistics) -> Array:
-    return TRACE * statistics.counts * _scale_ratios(statistics)
+    """The pseudo-rows for each real row. They allow for a small component growing to an average one."""
+    return TRACE * np.maximum(statistics.counts, 1 / statistics.counts.shape[1]) * _scale_ratios(statistics)
 
 
 class _Flat(ExponentialFamily):

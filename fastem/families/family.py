@@ -101,6 +101,14 @@ class Family(ABC):
     def shrinkage_unit(self) -> float:
         """A middling number of pseudo-rows, around which the best is looked for."""
 
+    def log_likelihood(self, source: Source, points: Array, sets: Array) -> Array:
+        """For each unit of weight, with no penalty."""
+        return source.sweep(self.job(points, sets, source.summary))[:, 0]
+
+    def is_penalised(self, points: Array, sets: Array) -> bool:
+        """Whether the E-step's objective is below that, even with no prior."""
+        return False
+
     def safeguard(self, source: Source, points: Array, sets: Array) -> Prior | None:
         """Any prior that even a first run needs, before a fit has shown what suits it."""
         return None

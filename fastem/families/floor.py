@@ -7,9 +7,11 @@ import numpy as np
 from ..kernels.cholesky import is_definite, whitening_factors
 from .columns import Columns
 from .family import Array, from_diagonals, per_component
+from .spikes import flat_directions
 from .structure import Structure
 
 RIDGE = 1e-7  # of a column's squared local scale: too small to move a fit, and enough to invert one in float64
+NEGLIGIBLE = 1e-3  # of a variance: a ridge this small costs an M-step nothing that shows
 JITTER = 1e-11  # of its own variances: keeps the widest collinear component invertible
 
 
@@ -45,6 +47,13 @@ class Floor:
 
     def without_ridge(self, covariances: Array, sets: Array) -> Array:
         return (covariances - self._added.take(sets, 0)) / self._widening
+
+    def penalties(self, factors: Array, sets: Array) -> Array:
+        """What each component's log density gives up, so that adding the ridge is an exact M-step: (mixtures, k or 1).
+
+        It is half a nat for a direction with no other variance. Without it, EM could lower its objective there.
+        """
+        return np.maximum(flat_directions(factors, self.ridge.take(sets, 0)) - NEGLIGIBLE, 0) / 2
 
     def bounded(self, covariances: Array, sets: Array) -> Array:
         """The likeliest covariances that are nowhere below the bound. If none is below it, the same array."""

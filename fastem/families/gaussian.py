@@ -48,8 +48,13 @@ class Gaussian(Family):
         self, source: Sweepable, points: Array, sets: Array, prior: Prior | None = None
     ) -> tuple[Array, Moments | None]:
         normals = self.normals(points, sets)
+        if self.floor.automatic and self.shrinkable:
+            normals.log_weights = normals.log_weights - self.floor.penalties(normals.factors, sets)
         likelihood, moments = normals.expect(source, sets, self.floor.ridge.take(sets, 0))
         return (likelihood if prior is None else likelihood + _pseudo_likelihood(normals.factors, prior)), moments
+
+    def is_penalised(self, points: Array, sets: Array) -> bool:
+        return self.floor.automatic and bool(self.floor.penalties(self.normals(points, sets).factors, sets).any())
 
     def m_step(self, statistics: Moments, points: Array, sets: Array, prior: Prior | None = None) -> Array:
         return self.pack(*self.maximise(statistics, self.unpack(points), sets, prior))

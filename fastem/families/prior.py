@@ -26,6 +26,11 @@ class Prior(NamedTuple):
         """The pseudo-rows for each real row, which is the unit of a family's counts."""
         return self.pseudo_rows() / self.sample_size[:, None]
 
+    def resized(self, sample_size: Array) -> "Prior":
+        """For another sample of the same data. A mere trace of support keeps its share of the rows."""
+        growth = np.where(self.support < LEAST_SUPPORT, (sample_size / self.sample_size)[:, None], 1)
+        return self._replace(support=self.support * growth, sample_size=sample_size)
+
     def take(self, mixtures: Array | slice) -> "Prior":
         return Prior(*(values[mixtures] for values in self))
 

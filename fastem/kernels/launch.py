@@ -111,6 +111,8 @@ def _check(job: Job, x: Any, weights: Array | None, known: Array | None) -> None
         raise ValueError(f"The parameters have shapes {found}, which do not suit {k} components on {d} columns.")
     if (weights is not None and weights.shape[1] != n) or (known is not None and known.shape != (batch, n)):
         raise ValueError(f"The weights or labels do not match the {n} rows.")
+    if known is not None and known.max(initial=0) >= k:
+        raise ValueError(f"A label is {known.max()}, but there are only {k} components.")
 
 
 def run(

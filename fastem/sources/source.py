@@ -67,6 +67,9 @@ class Source(ABC):
     def transformed(self, function: Callable[[Any], Any]) -> "Source":
         """A source of function(rows), for a function that treats each row alone."""
 
+    def unlabelled(self) -> "Source":
+        return self
+
     def reduce(self, function: Callable[["Rows"], T], combine: Callable[[T, T], T]) -> T:
         """The blocks' results, combined in an order that never changes."""
         return functools.reduce(combine, self.map(function))
@@ -141,6 +144,9 @@ class Rows(Source):
     def labelled(self, known: Array | None) -> "Rows":
         return Rows(self.x, self.summary, self.weights, known, self.n_jobs, self.index)
 
+    def unlabelled(self) -> "Rows":
+        return self.labelled(None)
+
     def matrix(self, rows: Any = slice(None)) -> Any:
         """These rows of the first set."""
         return self.x[rows] if self.summary.sparse else self.x[0, rows]
@@ -187,7 +193,7 @@ class Rows(Source):
         """The rows in slices, so that a few numbers for each row and component take bounded memory."""
         step = max(64, 2**19 // values_per_row)
         if step >= self.summary.n_rows:
-            yield slice(0, step), self.labelled(None)
+            yield slice(0, step), self.unlabelled()
             return
         for start in range(0, self.summary.n_rows, step):
             span = slice(start, start + step)

@@ -36,7 +36,7 @@ def _plain_start(family: Family, rows: Rows, sets: Array, method: str, rng: np.r
     if family.k == 1:
         labels = np.zeros((len(sets), rows.summary.n_rows), np.int64)
     elif method == "race":  # the other parameters come from the rows around the given means
-        labels = family.nearest_means(rows.labelled(None), sets)
+        labels = family.nearest_means(rows.unlabelled(), sets)
     else:
         labels, seeds = named_partition(method, family.embed(rows), rows, family.k, rng)
     points = starts_from(family, rows, labels, sets)

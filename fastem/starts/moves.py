@@ -21,6 +21,7 @@ SEED_POWERS = (32, 3, 1)
 # The nats that a split must gain for each row that it takes.
 DISTINCT = 1.0  # two overlapping clusters gain more, and the tail of one gains less
 ISOLATED = 8.0  # so does any tail: such rows lie more than 4 standard deviations out
+MOST_DISTANCES = 2**22  # between means, at once: 32 MB
 PSEUDO_ROWS = 4  # of the pooled variance, in each group's own
 
 
@@ -110,12 +111,21 @@ def _naming_cost(first: Array, second: Array) -> Array:
     return xlogy(first + second, first + second) - xlogy(first, first) - xlogy(second, second)
 
 
+def _nearest_others(means: Array, eligible: Array) -> Array:
+    """For each of the means (mixtures, k, d), the nearest other that is eligible."""
+    (mixtures, k, _), nearest = means.shape, []
+    lengths = np.where(eligible, np.einsum("mkd,mkd->mk", means, means), np.inf)
+    for some in np.array_split(np.arange(k), min(k, 1 + mixtures * k * k // MOST_DISTANCES)):
+        distances = lengths[:, None] - 2 * means[:, some] @ means.swapaxes(1, 2)
+        distances[:, np.arange(len(some)), some] = np.inf
+        nearest.append(distances.argmin(axis=2))
+    return np.concatenate(nearest, axis=1)
+
+
 def _merges(groups: _Groups, z: Array, means: Array) -> tuple[Array, Array]:
     """What is lost by merging each component with its nearest, and which that is: (mixtures, k) each."""
     counts, mixture = groups.counts, np.arange(len(means))[:, None]
-    distances = np.einsum("mkd,mkd->mk", means, means)[:, None] - 2 * means @ means.swapaxes(1, 2)
-    distances[(counts == 0)[:, None] | np.eye(counts.shape[1], dtype=bool)] = np.inf
-    heirs = distances.argmin(axis=2)
+    heirs = _nearest_others(means, counts > 0)
 
     def entropy(scatter: Array, count: Array) -> Array:
         return count / 2 * np.log((scatter + PSEUDO_ROWS) / (count[..., None] + PSEUDO_ROWS)).sum(axis=2)
@@ -124,7 +134,7 @@ def _merges(groups: _Groups, z: Array, means: Array) -> tuple[Array, Array]:
     between = (counts * other / (counts + other))[..., None] * (means - means[mixture, heirs]) ** 2
     apart, together = entropy(scatter, counts), entropy(scatter + scatter[mixture, heirs] + between, counts + other)
     losses = together - apart - apart[mixture, heirs] - _naming_cost(counts, other)
-    return np.where(np.isfinite(distances.min(axis=2)), losses, np.inf), heirs
+    return np.where((other > 0) & (heirs != np.arange(heirs.shape[1])), losses, np.inf), heirs
 
 
 def _splits(groups: _Groups, z: Array, least_gain: float, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -60,7 +60,7 @@ class Heat:
         return Candidates(points, sets, np.full(len(sets), -np.inf), np.zeros(prior.support.shape, bool), prior)
 
     def run(self, step: str, fits: Candidates, stopping: Stopping = SHORT_RUN) -> Candidates:
-        prior = fits.prior._replace(sample_size=self.rows.summary.sample_size[fits.sets])
+        prior = fits.prior.resized(self.rows.summary.sample_size[fits.sets])
         # With under ten rows for each parameter, most of what is gained late is overfitting.
         stopping = stopping._replace(tol=stopping.tol * np.maximum(10 * self.family.size / prior.sample_size, 1))
         result = climb(Problem(self.family, self.rows, fits.sets, prior), fits.points, stopping, accelerate=True)

@@ -87,3 +87,11 @@ def test_spare_components_empty_themselves(dtype):
     )
     assert model.converged_ and (model.weights_ > 0.01).sum() == 3
     assert same_partition(model.predict((1e-6 * X).astype(dtype)), truth)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_labels_name_the_components_and_leave_the_default_prior_alone(kind):
+    X, truth = blobs(300, 3, 4)
+    model = BayesianGaussianMixture(n_components=4, covariance_type=kind, random_state=0)
+    assert (model.fit(X, labels=np.where(np.arange(300) < 40, truth, -1)).predict(X) == truth).all()
+    assert_allclose(model.mean_prior_, X.mean(axis=0))

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import fastem
 from fastem import GaussianMixture
-from tests.helpers import IGNORE_CONVERGENCE, assert_same_fit, blobs
+from tests.helpers import assert_same_fit, blobs
 
 X, TRUTH = blobs(600, 2, 3, gap=6.0)
 
@@ -34,12 +34,11 @@ def test_unequal_weights_stand_for_the_effective_sample_size():
     assert_allclose(model.bic([(X[:100], weights[:100]), (X[100:], weights[100:])]), want)
 
 
-@pytest.mark.filterwarnings(IGNORE_CONVERGENCE)
 @pytest.mark.parametrize(
     ("settings", "options"),
     [
         ({}, {"labels": np.where(np.arange(600) % 2, -1, np.roll(TRUTH, 1))}),
-        ({"max_iter": 1}, {}),
+        ({"tol": 0.1}, {}),
         ({"shrinkage": 500}, {}),
     ],
 )

@@ -93,6 +93,19 @@ def test_the_objective_never_falls_in_any_family(model):
     assert_rises(clone(model).set_params(shrinkage=7, init_params="random", tol=0, max_iter=30, random_state=0), X)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("flat", ["point mass", "constant with gaps"])
+def test_the_objective_never_falls_where_a_variance_is_only_the_ridge(flat, seed):
+    X = blobs(2000, 2, 3, gap=3.0, seed=seed)[0]
+    if flat == "point mass":
+        X[::2] = 30
+    else:
+        X[:, 0] = np.where(np.arange(2000) % 5, 3, np.nan)
+    model = GaussianMixture(4, init_params="random", missing="marginalize", tol=1e-5, random_state=seed).fit(X)
+    assert np.diff(model.lower_bounds_).min() > -1e-6
+    assert_allclose(model.log_likelihood_, 2000 * model.score(X))
+
+
 @pytest.mark.parametrize("estimator", [GaussianMixture, fastem.StudentTMixture])
 @pytest.mark.parametrize("method", ["race", "kmeans"])
 def test_few_rows_are_shrunk_and_predict_new_ones_far_better(estimator, method):
@@ -190,8 +203,8 @@ def test_a_users_family_never_sees_one_tied_value(method, k):
             return super().natural(means)
 
     X = np.r_[np.random.default_rng(0).gamma(30, [0.07, 0.14], (100, 2)).ravel(), [4.0] * 60, [1.0] * 25][:, None]
-    for seed in range(4):
-        assert np.isfinite(fastem.Mixture(Watched(), k, init_params=method, random_state=seed).fit(X).score(X))
+    for seed, data in enumerate([X, X, X.astype("float32"), (1.1 * X).astype("float32")]):
+        assert np.isfinite(fastem.Mixture(Watched(), k, init_params=method, random_state=seed).fit(data).score(data))
 
 
 @pytest.mark.parametrize("method", ["race", "kmeans"])
