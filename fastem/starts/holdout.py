@@ -44,7 +44,7 @@ class Validation:
         margins, found = np.broadcast_to(margin, sets.shape), []
         for span, fits in self._refits(points, sets, last):
             prior = fits.best()[0]
-            found.append(prior._replace(shrinkage=prior.shrinkage * fits.need_shrinkage(margins[span])))
+            found.append(prior._replace(shrinkage=prior.shrinkage * fits.beat_none(prior.shrinkage, margins[span])))
         return priors.joined(found)
 
     def _refits(self, points: Array, sets: Array, last: Prior | None) -> Iterator[tuple[slice, "_Refits"]]:
@@ -112,10 +112,12 @@ class _Refits:
             if wanted <= self.tried.keys():
                 return self.prior._replace(shrinkage=self.ladder[tried[best]]), scores[np.arange(len(best)), best]
 
-    def need_shrinkage(self, margins: Array) -> Array:
-        """Whether any rung beats 0. A low rung gains less than the best does, but it shows its gain more surely."""
+    def beat_none(self, shrinkage: Array, margins: Array) -> Array:
+        """Whether each fit's best shrinkage beats 0, or the rung below does: that gains less, but more surely."""
         if 0 not in self.tried:
             self._try([0])
-        pairs = np.concatenate([np.stack([self.tried[0], scores], axis=1) for scores in self.tried.values()])
-        sets, margins = np.tile(self.sets, len(self.tried)), np.tile(margins, len(self.tried))
-        return verdict(pairs, self.folds, sets, margins[:, None])[0].reshape(len(self.tried), -1).sum(axis=0) > 0
+        best, better = np.searchsorted(self.ladder, shrinkage), np.zeros(len(self.sets), bool)
+        for rungs in best, np.maximum(best - 1, 0):
+            scores = np.array([self.tried[rung][fit] for fit, rung in enumerate(rungs.tolist())])
+            better |= verdict(np.stack([self.tried[0], scores], axis=1), self.folds, self.sets, margins[:, None])[0] > 0
+        return better
