@@ -1,4 +1,4 @@
-"""Extrapolation of the EM map. The loop keeps a proposal only if it does not lower the objective.
+"""Extrapolation of the EM map. The loop accepts a proposal only if it does not lower the objective.
 
 Nesterov's momentum is robust, and leaves saddles. Near a maximum, where the map is almost linear, Anderson's
 secant method is far quicker. So momentum runs by default, and a secant step is tried when it points uphill.
@@ -10,7 +10,8 @@ import numpy as np
 
 Array = np.ndarray
 MEMORY = 10  # secant pairs, or fewer if they would take more than MOST_VALUES
-MOST_VALUES = 2**24
+MOST_VALUES = 2**24  # 128 MB
+DAMPING = 1e-8  # of the secant equations' diagonal: recent steps are nearly parallel
 PATIENCE = 12  # passes of momentum before the first secant step, and after one that fails
 
 
@@ -20,7 +21,7 @@ class Accelerator:
     def __init__(self, start: Array, most_passes: int) -> None:
         self.passes = 0
         self.plain = start  # the EM map's last result
-        self.streak = np.full(len(start), -1.0)  # points kept, halved at each rejection
+        self.streak = np.full(len(start), -1.0)  # trials accepted, halved at each rejection
         self.next_secant = np.full(len(start), PATIENCE)  # the first pass that may take one
         self.scales = np.ones((len(start), 1))
         self.secant = np.zeros(len(start), bool)  # whether the last proposal was a secant step
@@ -30,42 +31,44 @@ class Accelerator:
         self.plain_changes = np.zeros_like(self.residual_changes)
 
     def keep(self, problems: Array) -> None:
-        self.__dict__.update({name: value[problems] for name, value in vars(self).items() if isinstance(value, Array)})
+        for name, value in list(vars(self).items()):
+            if isinstance(value, Array):
+                setattr(self, name, value[problems])
 
     def propose(
-        self, trial: Array, plain: Array, kept: Array, pause: Array, scales: Callable[[], Array]
+        self, trial: Array, plain: Array, accepted: Array, pause: Array, scales: Callable[[], Array]
     ) -> tuple[Array, Array]:
-        """The next points, and which of them are not just `plain`. EM took `trial` to `plain`, where `kept`."""
+        """The next trials, and which of them are not just `plain`. EM took `trial` to `plain`, where `accepted`."""
         step, self.plain = plain - self.plain, plain
         self.passes += 1
         residual = plain - trial
         self.streak += 1
-        if np.count_nonzero(kept) < len(kept):
-            self.streak = np.where(kept, self.streak, self.streak // 2)
-            self.next_secant[self.secant & ~kept] = self.passes + PATIENCE
-            residual[~kept] = self.residual[~kept]
+        if np.count_nonzero(accepted) < len(accepted):
+            self.streak = np.where(accepted, self.streak, self.streak // 2)
+            self.next_secant[self.secant & ~accepted] = self.passes + PATIENCE
+            residual[~accepted] = self.residual[~accepted]
         if self.passes > max(1, PATIENCE - self.memory):
             np.subtract(residual, self.residual, out=self.residual_changes[:, self.passes % self.memory])
             self.plain_changes[:, self.passes % self.memory] = step
         self.residual = residual
 
-        leaping = kept & ~pause & (self.passes > 1)
-        leap = step * (leaping * self.streak / (self.streak + 2))[:, None]
+        extrapolated = accepted & ~pause & (self.passes > 1)
+        leap = step * (extrapolated * self.streak / (self.streak + 2))[:, None]
         if self.passes % PATIENCE == 0:  # they change slowly
             self.scales = scales()
         if self.passes >= PATIENCE:
-            self.secant = leaping & (self.next_secant <= self.passes)
+            self.secant = extrapolated & (self.next_secant <= self.passes)
             if np.count_nonzero(self.secant):
-                secant_leap, uphill = self._secant_leap()
+                secant_step, uphill = self._secant()
                 self.secant &= uphill
-                np.copyto(leap, secant_leap, where=self.secant[:, None])
-        return plain + leap, leaping
+                np.copyto(leap, secant_step, where=self.secant[:, None])
+        return plain + leap, extrapolated
 
-    def _secant_leap(self) -> tuple[Array, Array]:
+    def _secant(self) -> tuple[Array, Array]:
         """The mix of recent steps that best cancels the residual, and whether it goes the residual's way."""
         residual, changes = (self.residual * self.scales)[..., None], self.residual_changes * self.scales[:, None]
         gram = changes @ changes.swapaxes(1, 2)
         diagonal = gram.reshape(len(gram), -1)[:, :: self.memory + 1]
-        diagonal += 1e-8 * diagonal + 1e-300
+        diagonal += DAMPING * diagonal + 1e-300
         leap = -(np.linalg.solve(gram, changes @ residual).swapaxes(1, 2) @ self.plain_changes)
         return leap[:, 0], ((leap * self.scales[:, None]) @ residual)[:, 0, 0] > 0

@@ -1,38 +1,35 @@
-"""The one EM loop. It climbs a batch of problems, each until it stops, and knows no family and no data."""
+"""The one EM loop. It runs a batch of problems, each until it stops, and knows no family and no data.
+
+A batch of parameters is an array with one flat row for each problem.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from .acceleration import Accelerator
+from .stopping import Stopping, has_arrived
 
 Array = np.ndarray
 _any = np.count_nonzero  # several times quicker than `any` on the short masks of small fits
 
 
 class Model(Protocol):
-    """Problems whose parameters are points: the rows of an array. `active` says which problem each one is."""
+    """A batch of problems. `active` says which problem each row of the parameters belongs to."""
 
     def e_step(self, points: Array, active: Array) -> tuple[Array, Any]:
-        """The objective at each point, NaN where it is invalid, and the statistics."""
+        """The objective of each problem, NaN where its parameters are invalid, and the statistics."""
 
     def m_step(self, statistics: Any, points: Array, active: Array) -> Array:
-        """The next points. It is called only if some of the E-step's points were kept."""
+        """The next parameters. It is called only if some of the E-step's were accepted."""
 
     def constrain(self, proposals: Array, plain: Array, active: Array) -> Array:
-        """Extrapolated points, moved back among the legal ones."""
+        """Extrapolated parameters, moved back among the legal ones."""
 
     def scales(self, points: Array, active: Array) -> Array:
         """What multiplies a change in each coordinate to make it free of units."""
-
-
-class Stopping(NamedTuple):
-    """When to stop. `tol` bounds one plain step's gain, or, if `projected`, all the gain still to come."""
-
-    tol: float | Array
-    max_iter: int
-    projected: bool = False
 
 
 class Climb(NamedTuple):
@@ -42,9 +39,9 @@ class Climb(NamedTuple):
     objective: Array
     converged: Array
     n_passes: Array
-    trail: Array  # (passes, problems): the objective of the last point kept, after each pass
+    trail: Array  # (passes, problems): the objective of the last accepted parameters, after each pass
 
-    def history(self, problem: int) -> Array:
+    def history_of(self, problem: int) -> Array:
         return self.trail[: self.n_passes[problem], problem]
 
     def take(self, problems: Array) -> "Climb":
@@ -58,7 +55,7 @@ class Climb(NamedTuple):
         return padded[self.n_passes + 1, problems] - padded[self.n_passes, problems]
 
     def replaced(self, problems: Array, other: "Climb") -> "Climb":
-        """With the results of another climb in place of these problems'."""
+        """With the results of another run in place of these problems'."""
         trail = np.full((max(len(self.trail), len(other.trail)), len(self.points)), np.nan)
         trail[: len(self.trail)] = self.trail
         trail[: len(other.trail), problems] = other.trail
@@ -66,6 +63,43 @@ class Climb(NamedTuple):
         for ours, theirs in zip((points, objective, converged, n_passes), other[:4], strict=True):
             ours[problems] = theirs
         return Climb(points, objective, converged, n_passes, trail)
+
+
+@dataclass
+class _State:
+    """The problems that are still running. Every field has a row for each."""
+
+    active: Array  # which problems they are
+    tol: Array
+    trial: Array  # the parameters for the next E-step
+    extrapolated: Array  # whether those are not just `plain`
+    plain: Array  # the M-step's result, from the last trial that was accepted
+    objective: Array  # of that trial
+    gain: Array  # how much it raised the objective
+    last_gain: Array
+    accepted: Array  # whether it was the latest trial
+    slow: Array  # whether the next step must be a plain one, to show if the run has converged
+
+    @classmethod
+    def starting(cls, start: Array, tol: float | Array, objective: float) -> "_State":
+        count = len(start)
+        none = np.zeros(count, bool)
+        unknown = np.full(count, np.inf)
+        return cls(
+            active=np.arange(count),
+            tol=np.full(count, tol),
+            trial=start,
+            extrapolated=none,
+            plain=start,
+            objective=np.full(count, objective),
+            gain=unknown,
+            last_gain=unknown,
+            accepted=none,
+            slow=none,
+        )
+
+    def only(self, problems: Array) -> "_State":
+        return _State(**{name: values[problems] for name, values in vars(self).items()})
 
 
 def climb(
@@ -76,64 +110,80 @@ def climb(
     callback: Callable[[int, Array, Array], object] | None = None,
     previous: float = -np.inf,
 ) -> Climb:
-    """Run EM from each row of `start`. `previous` is the last objective of a climb that this one continues."""
+    """Run EM from each row of `start`. `previous` is the last objective of a run that this one continues."""
     count = len(start)
-    points, final, trail = start.copy(), np.full(count, previous), []
-    converged, n_passes = np.zeros(count, bool), np.zeros(count, int)
-    active, plain, trial = np.arange(count), start, start
-    best, gain, leaped = final.copy(), np.full(count, np.inf), np.zeros(count, bool)
-    tol = np.full(count, stopping.tol)
+    points = start.copy()
+    objective = np.full(count, previous)
+    converged = np.zeros(count, bool)
+    n_passes = np.zeros(count, int)
+    trail = []
+    state = _State.starting(start, stopping.tol, previous)
     accelerator = Accelerator(start, stopping.max_iter) if accelerate else None
 
     for passes in range(1, stopping.max_iter + 1):
-        objective, statistics = model.e_step(trial, active)
-        finite = np.isfinite(objective)
-        rejected = leaped & ~(finite & (objective >= best))
-        kept = finite & ~rejected
-        if _any(kept):
-            plain = _choose(kept, model.m_step(statistics, trial, active), plain)
-        last_gain, gain = gain, objective - best
-        if _any(rejected):
-            gain, objective = np.where(rejected, last_gain, gain), np.where(rejected, best, objective)
-        best = objective
-        final[active] = best
-        trail.append(final.copy())
+        failed = _step(model, state)
+        objective[state.active] = state.objective
+        trail.append(objective.copy())
 
-        done = slow = kept & (abs(gain) < tol)
-        if _any(slow) and stopping.projected:
-            done = slow = slow & _has_arrived(trail, active, gain, last_gain, tol)
-        elif _any(slow):  # a leap can land level by chance, so a plain step must confirm it
-            done = slow & ~leaped
-        leaving = done | ~(finite | leaped)
-        if (callback and callback(passes, best, plain)) or passes == stopping.max_iter:
+        done = _converged(state, stopping, trail)
+        leaving = done | failed
+        if (callback and callback(passes, state.objective, state.plain)) or passes == stopping.max_iter:
             leaving[:] = True
         if _any(leaving):
-            gone, staying = active[leaving], ~leaving
-            points[gone], converged[gone], n_passes[gone] = plain[leaving], done[leaving], passes
-            if not _any(staying):
+            gone = state.active[leaving]
+            points[gone] = state.plain[leaving]
+            converged[gone] = done[leaving]
+            n_passes[gone] = passes
+            if len(gone) == len(leaving):
                 break
-            state = active, plain, trial, best, gain, tol, kept, slow, leaped
-            active, plain, trial, best, gain, tol, kept, slow, leaped = (values[staying] for values in state)
+            state = state.only(~leaving)
             if accelerator:
-                accelerator.keep(staying)
+                accelerator.keep(~leaving)
 
         if accelerator:
-            trial, leaped = accelerator.propose(trial, plain, kept, slow, lambda: model.scales(plain, active))  # noqa: B023
-            if _any(leaped):
-                trial = _choose(leaped, model.constrain(trial, plain, active), plain)
+            _extrapolate(model, state, accelerator)
         else:
-            trial = plain
-    return Climb(points, final, converged, n_passes, np.array(trail).reshape(-1, count))
+            state.trial = state.plain
+    return Climb(points, objective, converged, n_passes, np.array(trail).reshape(-1, count))
+
+
+def _step(model: Model, state: _State) -> Array:
+    """An E-step at the trial, and an M-step if it is accepted. Returns the problems whose plain step failed."""
+    objective, statistics = model.e_step(state.trial, state.active)
+    finite = np.isfinite(objective)
+    rejected = state.extrapolated & ~(finite & (objective >= state.objective))
+    state.accepted = finite & ~rejected
+    if _any(state.accepted):
+        state.plain = _choose(state.accepted, model.m_step(statistics, state.trial, state.active), state.plain)
+
+    state.last_gain = state.gain
+    state.gain = objective - state.objective
+    if _any(rejected):
+        state.gain = np.where(rejected, state.last_gain, state.gain)
+        objective = np.where(rejected, state.objective, objective)
+    state.objective = objective
+    return ~(finite | state.extrapolated)
+
+
+def _converged(state: _State, stopping: Stopping, trail: list[Array]) -> Array:
+    state.slow = state.accepted & (abs(state.gain) < state.tol)
+    if not _any(state.slow):
+        return state.slow
+    if stopping.projected:
+        state.slow &= has_arrived(trail, state.active, state.gain, state.last_gain, state.tol)
+        return state.slow
+    return state.slow & ~state.extrapolated  # an extrapolation can land level by chance, so a plain step confirms it
+
+
+def _extrapolate(model: Model, state: _State, accelerator: Accelerator) -> None:
+    """Choose the next trial."""
+    state.trial, state.extrapolated = accelerator.propose(
+        state.trial, state.plain, state.accepted, state.slow, lambda: model.scales(state.plain, state.active)
+    )
+    if _any(state.extrapolated):
+        legal = model.constrain(state.trial, state.plain, state.active)
+        state.trial = _choose(state.extrapolated, legal, state.plain)
 
 
 def _choose(mask: Array, chosen: Array, otherwise: Array) -> Array:
     return chosen if _any(mask) == len(mask) else np.where(mask[:, None], chosen, otherwise)
-
-
-def _has_arrived(trail: list[Array], active: Array, gain: Array, last_gain: Array, tol: Array) -> Array:
-    """Whether the last eighth of the climb gained less than `tol`, and Aitken's projection of the rest does too."""
-    window = min(4 + len(trail) // 8, len(trail) - 1)
-    level = abs(trail[-1] - trail[-1 - window])[active] < tol
-    fading = gain * last_gain < tol * (last_gain - gain)
-    abrupt = (abs(gain) < 1e-3 * tol) & (abs(gain) < 1e-2 * last_gain) & (len(trail) > 3)
-    return (level & (fading | (gain <= 0))) | abrupt | (abs(gain) < 1e-7 * tol)

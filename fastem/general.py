@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .em import Array, Stopping, climb
+from .em import Array, climb
 from .estimators.parameters import FLAG, NOT_NEGATIVE, check_settings, one_of, whole
+from .stopping import Stopping
 
 ROUNDING = 1e-10  # of the objective's size
 
@@ -176,5 +177,5 @@ def run_em(
     with np.errstate(all="ignore"):
         result = climb(model, model.plain, stopping, accelerate, report if callback else None)
     return EMResult(
-        model.params(result.points), result.history(0), bool(result.converged[0]), model.calls, model.statistics
+        model.params(result.points), result.history_of(0), bool(result.converged[0]), model.calls, model.statistics
     )

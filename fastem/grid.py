@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .em import Stopping
 from .families.family import Array, pooled, squares
 from .families.gaussian import Gaussian
 from .families.normals import factorise
@@ -22,6 +21,7 @@ from .starts.moves import propose_moves
 from .starts.partitions import careful_partitions, casual_partitions, starts_from
 from .starts.race import MOST_ROUNDS, SHORT_RUN
 from .starts.samples import Samples
+from .stopping import Stopping
 
 LONG_RUN = Stopping(tol=1e-4, max_iter=200)
 CASUAL_STARTS = 2
@@ -47,11 +47,8 @@ class Cells(NamedTuple):
 
 
 def _likelihoods(job: Job, rows: Rows) -> Array:
-    (batch, _, k), total = job.components.terms.shape, np.zeros((2, len(job.sets)))
-    for _, piece in rows.pieces(batch * k):
-        scores = piece.evaluate(job, sweep.SCORES), piece.evaluate(job, sweep.LOG_JOINT).max(axis=2)
-        total += np.stack(scores) @ piece.row_weights()[0]
-    return total / rows.summary.counted[0]
+    """Each row's log density, and its log joint with its best component: (2, mixtures, rows)."""
+    return np.stack([rows.evaluate(job, sweep.SCORES), rows.evaluate(job, sweep.LOG_JOINT).max(axis=2)], dtype=float)
 
 
 class Grid:
@@ -97,7 +94,9 @@ class Grid:
         free = np.array([family.structure._replace(k=k).n_parameters() for k in sizes.tolist()])
         solution = solver.solve(self.shrinkage, Starts(points), margin=free / (2 * summary.sample_size))
         points = solution.climb.points
-        likelihoods = self.source.average(partial(_likelihoods, family.job(points, solver.sets, summary)))
+        likelihoods = self.source.mean(
+            partial(_likelihoods, family.job(points, solver.sets, summary)), points[:, : family.k].size
+        )
         spikes = family.spikes(points, solver.sets, solution.prior)
         degenerate = solver.failed(solution) | (flaws(family, points, spikes, sizes) > 0)
         return solver, solution, Cells(points, likelihoods[0], likelihoods[1], degenerate)

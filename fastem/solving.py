@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .em import Climb, Stopping, climb
+from .em import Climb, climb
 from .families.family import Array, Family, Problem
 from .families.prior import LEAST_SUPPORT, Prior
 from .sources.source import Source
@@ -13,6 +13,7 @@ from .starts.choose import Starts
 from .starts.effort import Effort
 from .starts.holdout import Validation, suited_prior
 from .starts.judge import flaws
+from .stopping import Stopping
 
 WORTHWHILE = 1e-3  # nats a row: a smaller gain is no reason to leave maximum likelihood, however sure it is
 MOST_MENDS = 3  # a supported component may let go of its rows, and leave another short of them

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..em import Climb, Stopping
+from ..em import Climb
 from ..families.family import Array, Family, Problem
 from ..families.prior import Prior, joined
 from ..kernels.blas import serial_blas
@@ -19,6 +19,7 @@ from ..sources.source import Rows, Source
 from ..sources.validation import LARGEST, Rules, as_labels
 from ..starts.choose import METHODS, Starts, choose_start
 from ..starts.effort import Effort
+from ..stopping import Stopping
 from .inference import Inference, generator
 from .limits import ready_to_fit, require_room
 from .parameters import FLAG, JOBS, NOT_NEGATIVE, Allowed, check_settings, one_of, whole
@@ -234,11 +235,6 @@ class Fitting(Inference):
             yield (
                 f"Components {np.flatnonzero(spikes).tolist()} collapsed onto a few rows or a tied value, inside "
                 "another's mass, which inflates the likelihood. Use fewer components, or a larger reg_covar."
-            )
-        if hasattr(self, "bic") and not self.weights_.all():  # a variational fit empties components by design
-            yield (
-                f"Components {np.flatnonzero(self.weights_ == 0).tolist()} are empty. X may have fewer distinct "
-                "rows than components, or their start was far from every row."
             )
 
     def _stopping(self, family: Family, source: Source, sets: Array) -> Stopping:

@@ -154,7 +154,7 @@ class Inference(DensityMixin, BaseEstimator):
             source = self._blocks(X, self._rules(), reset=False)
         else:
             raise ValueError("sample_weight cannot go with a source of blocks. Make each block (X, sample_weight).")
-        mean = source.average(partial(_block_mean, per_row, len(self.weights_)))
+        mean = source.mean(per_row, values_per_row=max(1, len(self.weights_) // 8))
         return float(mean), float(source.summary.sample_size[0])
 
     def predict(self, X: Any) -> Array:
@@ -195,15 +195,3 @@ def generator(random_state: Any) -> np.random.Generator:
 
 def _block_results(x: Array, model: Inference, want: int, empty: Array) -> Array:
     return model._for_rows(x, want).astype(empty.dtype, copy=False) if len(x) else empty
-
-
-def _block_mean(per_row: Callable[[Rows], Array], k: int, rows: Rows) -> Array:
-    total: Any = 0.0
-    with np.errstate(all="ignore"):
-        for _, piece in rows.pieces(max(1, k // 8)):
-            values = per_row(piece)
-            if piece.weights is None:
-                total += values.mean(axis=-1).astype(float) * (piece.summary.n_rows / rows.summary.counted[0])
-            else:
-                total += (values * piece.weights[0]).sum() / rows.summary.counted[0]
-    return total

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -41,6 +42,14 @@ class MaximumLikelihood(Fitting):
     first_rows_: FirstRows
 
     _allowed: ClassVar[dict[str, Allowed]] = Fitting._allowed | {"shrinkage": one_of("auto") | NOT_NEGATIVE}
+
+    def _doubts(self, spikes: Array) -> Iterator[str]:
+        yield from super()._doubts(spikes)
+        if not self.weights_.all():
+            yield (
+                f"Components {np.flatnonzero(self.weights_ == 0).tolist()} are empty. X may have fewer distinct "
+                "rows than components, or their start was far from every row."
+            )
 
     def _shrinkage(self) -> float | None:
         if not isinstance(self.shrinkage, str):

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..em import Stopping
 from ..families.columns import measure_columns
 from ..families.family import Array
 from ..families.structure import CODES, ONE_COLUMN_CODES, Structure
@@ -15,6 +14,7 @@ from ..grid import Cautious, Cells, Grid
 from ..kernels.blas import serial_blas
 from ..sources.sampling import fingerprints
 from ..sources.source import Source
+from ..stopping import Stopping
 from . import criteria
 from .gaussian import GaussianMixture
 from .inference import generator

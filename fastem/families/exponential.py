@@ -87,10 +87,9 @@ class Exponential(Family):
         return Job(LINEAR, components, sets, constant if small else None)
 
     def _sweep(self, source: Sweepable, job: Job) -> tuple[Array, Statistics]:
-        sums, k = source.sweep(job), self.k
-        totals = sums[:, 1 + k :]
-        totals = totals.reshape(-1, self.d, k).swapaxes(1, 2) if job.kernel is SPARSE else totals.reshape(-1, k, self.d)
-        return sums[:, 0], Statistics(sums[:, 1 : 1 + k], totals)
+        sums = job.named(source.sweep(job), self.d)
+        totals = sums["first"] if "first" in sums else sums["first_by_column"].swapaxes(1, 2)
+        return sums["log_likelihood"], Statistics(sums["counts"], totals)
 
     def e_step(
         self, source: Sweepable, points: Array, sets: Array, prior: Prior | None = None

@@ -103,7 +103,8 @@ class Family(ABC):
 
     def log_likelihood(self, source: Source, points: Array, sets: Array) -> Array:
         """For each unit of weight, with no penalty."""
-        return source.sweep(self.job(points, sets, source.summary))[:, 0]
+        job = self.job(points, sets, source.summary)
+        return job.named(source.sweep(job), self.d)["log_likelihood"]
 
     def is_penalised(self, points: Array, sets: Array) -> bool:
         """Whether the E-step's objective is below that, even with no prior."""

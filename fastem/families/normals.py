@@ -141,9 +141,9 @@ class Normals:
         precision, centres = None, None
         for _ in range(12):  # each repeat gains 16 digits, and data have at most 150
             job = self.job(sets, source.summary, precision, centres)
-            precision, sums = job.components.terms.dtype, source.sweep(job)
+            precision, sums = job.components.terms.dtype, job.named(source.sweep(job), self.means.shape[2])
             moments, cancelled = self._moments(job, sums)
-            limit = (SHARED_CENTRE if job.kernel is TIED or job.kernel is SPHERICAL else OWN_CENTRE)[precision]
+            limit = (SHARED_CENTRE if _share_a_centre(sums) else OWN_CENTRE)[precision]
             drift = cancelled > limit * (diagonals(moments.spreads) + ridge)
             if drifted := np.count_nonzero(drift) and (drift & (moments.counts > EMPTY)[..., None])[valid].any():
                 centres = np.where(valid[:, None, None], moments.means, 0)
@@ -151,7 +151,7 @@ class Normals:
                 precision = FLOAT64
             elif not drifted:
                 break
-        return np.where(valid, sums[:, 0], np.nan), moments
+        return np.where(valid, sums["log_likelihood"], np.nan), moments
 
     @staticmethod
     def _survived_float32(moments: Moments, ridge: Array, valid: Array) -> bool:
@@ -162,36 +162,36 @@ class Normals:
             covariances = covariances[valid]
         return bool((factorise(covariances)[1] < FLOAT32_INFLATION).all() and (diagonals(covariances) > 1e-24).all())
 
-    def _masses(self, counts: Array, extras: Array) -> Array:
-        """The total weight that the kernel gave each component's moments."""
-        return counts
-
-    def _moments(self, job: Job, sums: Array) -> tuple[Moments, Array]:
+    def _moments(self, job: Job, sums: dict[str, Array]) -> tuple[Moments, Array]:
         """The moments, and the squares that were subtracted to get their variances."""
-        batch, k, d = self.means.shape
-        diagonal, tied = self.factors.ndim == 3 and job.kernel is not MISSING, job.kernel is TIED
-        first_at, second_at = 1 + k, 1 + k + k * d
-        end = second_at + (k * d if diagonal else d * d if tied else k * d * d)
-        counts, extras = sums[:, 1:first_at], sums[:, end:]
-        masses = np.maximum(self._masses(counts, extras), 1e-300)
-        shifts = sums[:, first_at:second_at].reshape(batch, k, d) / masses[..., None]
-        if job.kernel is SPHERICAL:
+        counts, (_, k, d) = sums["counts"], self.means.shape
+        masses = np.maximum(sums.get("masses", counts), 1e-300)  # the total weight of each component's moments
+        shifts = sums["first"] / masses[..., None]
+        means = (job.components.centres[:, :1] if _share_a_centre(sums) else job.components.centres) + shifts
+        extras = np.stack([sums["masses"], sums["logarithms"]], axis=1) if "masses" in sums else counts[:, :0]
+        if "lengths" in sums:
             moved = (shifts * shifts).mean(axis=2, keepdims=True)
-            spreads = np.broadcast_to(sums[:, second_at:, None] / (d * masses[..., None]) - moved, shifts.shape)
-            return Moments(counts, job.components.centres[:, :1] + shifts, spreads, extras), moved
-        if diagonal:
-            second = sums[:, second_at:end].reshape(batch, k, d)
-        else:
-            second = sums[:, second_at:end].reshape(batch, -1, d * d).take(_mirror(d), axis=2)
-            second = diagonals(second) if self.factors.ndim == 3 else second
-        if tied:
+            spreads = np.broadcast_to((sums["lengths"] / (d * masses))[..., None] - moved, shifts.shape)
+            return Moments(counts, means, spreads, extras), moved
+        if "pooled_products" in sums:
             moved = ((shifts * counts[..., None]).swapaxes(1, 2) @ shifts)[:, None]
-            return Moments(counts, job.components.centres[:, :1] + shifts, second - moved, extras), diagonals(moved)
+            return Moments(counts, means, _mirrored(sums["pooled_products"]) - moved, extras), diagonals(moved)
+        second = sums["squares"] if "squares" in sums else _mirrored(sums["products"])
+        second = diagonals(second) if self.factors.ndim == 3 else second
         moved = squares(shifts, second)
         spreads, cancelled = second / per_component(masses, second) - moved, diagonals(moved)
         if self.factors.shape[1] < k:
             spreads, cancelled = pooled(spreads, masses), pooled(cancelled, masses)
-        return Moments(counts, job.components.centres + shifts, spreads, extras), cancelled
+        return Moments(counts, means, spreads, extras), cancelled
+
+
+def _share_a_centre(sums: dict[str, Array]) -> bool:
+    return "lengths" in sums or "pooled_products" in sums
+
+
+def _mirrored(lower: Array) -> Array:
+    """Symmetric matrices (mixtures, any, d, d), from their lower triangles."""
+    return lower.reshape(*lower.shape[:2], -1).take(_mirror(lower.shape[2]), axis=2)
 
 
 @functools.lru_cache(maxsize=16)

@@ -3,9 +3,8 @@
 import numpy as np
 from scipy.special import betaln, digamma, gammaln, zeta
 
-from ..kernels.gaussian import FULL
 from ..kernels.kernel import Kernel
-from ..kernels.student import STUDENT_DIAGONAL, STUDENT_FULL, STUDENT_INDEPENDENT
+from ..kernels.student import HEAVY_TAILED, STUDENT_INDEPENDENT
 from ..sources.source import Rows, Sweepable
 from .columns import Columns
 from .family import EMPTY, Array, per_component
@@ -40,11 +39,8 @@ class StudentNormals(Normals):
         d = self.means.shape[2]
         copies, size = (d, 1) if self.independent else (1, d)
         normaliser = gammaln(size / 2) - betaln(self.dof / 2, size / 2) - size / 2 * np.log(np.pi * self.dof)
-        kernel = STUDENT_INDEPENDENT if self.independent else STUDENT_FULL if kernel is FULL else STUDENT_DIAGONAL
+        kernel = STUDENT_INDEPENDENT if self.independent else HEAVY_TAILED[kernel.name]
         return kernel, np.zeros_like(constant), (constant + copies * normaliser, self.dof)
-
-    def _masses(self, counts: Array, extras: Array) -> Array:
-        return extras[:, : counts.shape[1]]
 
 
 def _dof_gap(dof: Array) -> Array:
@@ -73,7 +69,7 @@ class Student(Gaussian):
         if moments is None:
             return objective, None
         counts, means, spreads, extras = moments
-        dof, (masses, logarithms) = self.unpack(points)[3], np.split(extras, 2, axis=1)
+        dof, (masses, logarithms) = self.unpack(points)[3], extras.swapaxes(0, 1)
         gaps = (masses + logarithms) / counts + _dof_gap(dof + self.d) - np.log1p(self.d / dof) - 1
         if spreads.shape[1] == self.k:  # a shared matrix was pooled by the masses already
             spreads = spreads * per_component(np.where(counts > 0, masses / counts, 0), spreads)

@@ -1,7 +1,6 @@
 """Gaussian log densities and moments.
 
-The sums are first moments (k, d), then second moments: (k, d, d) for full covariances, (k, d) for diagonal
-ones, (k,) for spherical ones and (d, d) for a tied one. Only the lower triangle of a matrix is filled.
+Only the lower triangle of a matrix of second moments is filled.
 Full and diagonal moments are taken about each component's centre, so no offset cancels anything. Tied and
 spherical ones share centres[0], which is cheaper, but suits only components that are not too far apart.
 """
@@ -255,7 +254,9 @@ FULL = register(
         full_log_joint,
         full_accumulate,
         shapes=lambda k, d: ((k, d), (k, d, d), (k, d)),
-        moments=lambda k, d: k * d * (1 + d),
+        sums=lambda k, d: {"first": (k, d), "products": (k, d, d)},
+        gathers=True,
+        gives_up=True,
         spare_rows=lambda k, d: SQUARE,
         work=lambda d: d * (d + 3) / 2,
     )
@@ -266,7 +267,9 @@ DIAGONAL = register(
         diagonal_log_joint,
         diagonal_accumulate,
         shapes=lambda k, d: ((k, d), (1, k, d), (k, d)),
-        moments=lambda k, d: 2 * k * d,
+        sums=lambda k, d: {"first": (k, d), "squares": (k, d)},
+        gathers=True,
+        gives_up=True,
         spare_rows=lambda k, d: 0,
         work=lambda d: 2 * d,
     )
@@ -277,7 +280,8 @@ SPHERICAL = register(
         spherical_log_joint,
         spherical_accumulate,
         shapes=lambda k, d: ((k, d), (1, k, d), (2, d)),
-        moments=lambda k, d: k * (d + 1),
+        sums=lambda k, d: {"first": (k, d), "lengths": (k,)},
+        gathers=True,
         spare_rows=lambda k, d: 1,
         work=lambda d: d,
     )
@@ -288,7 +292,8 @@ TIED = register(
         tied_log_joint,
         add_first_moments,
         shapes=lambda k, d: ((k, d), (1, d, d), (2, d)),
-        moments=lambda k, d: (k + d + 1) * d,
+        sums=lambda k, d: {"first": (k, d), "pooled_products": (1, d, d), "unused": (d,)},
+        gathers=True,
         spare_rows=lambda k, d: max(d, SQUARE),
         work=lambda d: d,
         accumulate_shared=tied_scatter,

@@ -1,5 +1,7 @@
 """What a family hands to the sweep: its kernel code, and the numbers for one pass."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,6 +10,7 @@ import numpy as np
 from .jit import Function, pasted
 from .tiles import Array, fill
 
+Shape = tuple[int, ...]
 CONSTANT, CUTOFF, EXTRA = range(3)  # the rows of `terms`
 
 
@@ -48,22 +51,47 @@ def nothing(components: Components, tile: Tile, weight: Array, sums: Array) -> N
 
 
 class Kernel(NamedTuple):
-    """A family's hooks into the sweep, and their sizes as functions of (k, d)."""
+    """A family's hooks into the sweep, and their sizes as functions of (k, d).
+
+    `log_joint` fills `tile.joint` with each component's log weight plus log density. The sweep turns those into
+    weighted responsibilities, and `accumulate` adds the statistics of some components to the `sums`, in the order
+    and shapes that the kernel declares.
+
+    A kernel gets no shortcut that it does not ask for:
+
+    `gathers`
+        `accumulate` may be given a tile of only the rows that count for one component. It must read nothing about
+        a row but `tile.x` and that component's row of `tile.joint`: `tile.spare` and `tile.data` are not gathered.
+    `gives_up`
+        `tile.hopeless` may be finite, and `log_joint` may then leave a value as low as it likes once it is that far
+        below the row's best. This is valid only if the value is the whole log joint, and can only fall further.
+    """
 
     name: str
-    log_joint: Function  # (components, tile): fills tile.joint
-    accumulate: Function  # (components, tile, first, last, sums): the moments of components first to last
-    shapes: Callable[[int, int], tuple[tuple[int, ...], ...]]  # of the means, factors and centres that they read
-    moments: Callable[[int, int], int]  # how many sums `accumulate` keeps
+    log_joint: Function  # (components, tile)
+    accumulate: Function  # (components, tile, first, last, sums): for components first to last
+    shapes: Callable[[int, int], tuple[Shape, ...]]  # of the means, factors and centres that they read
+    sums: Callable[[int, int], dict[str, Shape]]
     spare_rows: Callable[[int, int], int]
     work: Callable[[int], float]  # the multiply-adds of either step, for one row and component
-    gathers: bool = True  # whether rows that a component cannot count may be skipped
-    accumulate_shared: Function = nothing  # (components, tile, weight, sums): moments that belong to no component
+    gathers: bool = False
+    gives_up: bool = False
+    accumulate_shared: Function = nothing  # (components, tile, weight, sums): statistics that belong to no component
     spare_numbers: Callable[[int, int], int] = lambda k, d: 0
     read: Function = read_dense  # (tile, data set): fills tile.x
 
     def __reduce__(self) -> tuple[Function, tuple[str]]:
         return _registered, (self.name,)
+
+
+@functools.lru_cache(maxsize=256)
+def layout(kernel: Kernel, k: int, d: int) -> dict[str, tuple[slice, Shape]]:
+    """Where each of a sweep's sums lies in its flat result, and its shape. The sweep's own come first."""
+    fields, start = {}, 0
+    for name, shape in {"log_likelihood": (), "counts": (k,), **kernel.sums(k, d)}.items():
+        fields[name] = slice(start, start + math.prod(shape)), shape
+        start += math.prod(shape)
+    return fields
 
 
 KERNELS: dict[str, Kernel] = {}

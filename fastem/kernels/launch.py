@@ -10,7 +10,7 @@ import numpy as np
 from . import sweep
 from .host import thread_count
 from .jit import REGISTER_BITS
-from .kernel import CONSTANT, Components, Kernel
+from .kernel import CONSTANT, Components, Kernel, layout
 from .threads import run_in_pool
 from .tiles import WIDE, Array
 
@@ -18,6 +18,7 @@ CACHE_LINE = 64
 TILE_BYTES = 2**21  # long rows repay their sums over lanes, until a tile and its responsibilities outgrow the caches
 CHUNK_WORK = 2**19  # the multiply-adds in a chunk, at the least
 THREAD_WORK = 2**21  # and in a pass that repays waking the threads
+SHORTCUT_WORK = 32  # for a row and component: below this, testing for a shortcut costs more than it saves
 MOST_CHUNKS = 256  # four for each of 64 cores
 WAVE_BYTES = 2**25  # partial sums held at once, unless there are more threads to keep busy
 
@@ -32,6 +33,11 @@ class Job(NamedTuple):
     sets: Array  # the data set of each mixture
     constant: Array | None = None  # terms[CONSTANT] before it was rounded to float32
 
+    def named(self, sums: Array, d: int) -> dict[str, Array]:
+        """A sweep's flat sums on d columns, by the kernel's names. Each has a leading axis of mixtures."""
+        fields = layout(self.kernel, self.components.terms.shape[2], d)
+        return {name: sums[:, span].reshape(len(sums), *shape) for name, (span, shape) in fields.items()}
+
     def part(self, mixtures: slice) -> "Job":
         components = Components(*(values[mixtures] for values in self.components))
         constant = None if self.constant is None else self.constant[mixtures]
@@ -45,6 +51,7 @@ class Plan(NamedTuple):
     chunk_rows: int
     tile_rows: int
     gather_below: int  # the percentage of responsibilities that count, below which gathering their rows pays
+    gives_up: bool  # whether hopeless distances may be given up
     features: int  # in the tile: none for sparse data
     work: float  # multiply-adds for one mixture
     sums: int
@@ -61,19 +68,21 @@ def plan(kernel: Kernel, n: int, d: int, k: int, itemsize: int, stored: int | No
     row_bytes = min(max(TILE_BYTES // (features + k + 1), 768), 2688)
     tile_rows = min(max(1, row_bytes // itemsize // vector), -(-n // vector)) * vector
     work = n * (k * (2 * kernel.work(entries) + 24) + 4 * entries + 32)
-    sums = 1 + k + kernel.moments(k, d)
+    sums = max(span.stop for span, _ in layout(kernel, k, d).values())
     # Each chunk's sums must be cleared and added, which only threads can repay.
     affordable = max(work // (1024 * sums), min(8, work // (32 * sums)))
     chunks = int(max(1, min(work // CHUNK_WORK, MOST_CHUNKS, affordable)))
     chunk_rows = -(-n // (tile_rows * chunks)) * tile_rows
     # Gathering a row costs about as much as 5 multiply-adds for each feature.
     share = kernel.work(d) / (kernel.work(d) + 5 * d + 64)
-    gather_below = int(90 * share) if kernel.gathers and kernel.work(d) >= 32 else 0
+    is_dear = kernel.work(d) >= SHORTCUT_WORK
+    gather_below = int(90 * share) if kernel.gathers and is_dear else 0
+    gives_up = kernel.gives_up and is_dear
     # An odd number of cache lines between rows spreads a column over the cache's sets. One register may overhang.
     stride = (-(-(tile_rows + register) * itemsize // CACHE_LINE) | 1) * CACHE_LINE // itemsize
     buffer = sweep.ROW_BUFFERS + 2 * features + k + kernel.spare_rows(k, d), stride
     strip = features + 8, vector
-    return Plan(-(-n // chunk_rows), chunk_rows, tile_rows, gather_below, features, work, sums, buffer, strip)
+    return Plan(-(-n // chunk_rows), chunk_rows, tile_rows, gather_below, gives_up, features, work, sums, buffer, strip)
 
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> Array:
@@ -133,9 +142,9 @@ def run(
     precision, (batch, _, k), (n, d) = components.terms.dtype, components.terms.shape, x.shape[-2:]
     _check(job, x, weights, known)
     if x.ndim == 3:
-        layout, cut = x.dtype.char, plan(kernel, n, d, k, precision.itemsize)
+        storage, cut = x.dtype.char, plan(kernel, n, d, k, precision.itemsize)
     else:
-        layout, cut = f"csr_{x.indptr.dtype.char}", plan(kernel, n, d, k, precision.itemsize, x.nnz // n + 1)
+        storage, cut = f"csr_{x.indptr.dtype.char}", plan(kernel, n, d, k, precision.itemsize, x.nnz // n + 1)
         x = x.indptr, x.indices, x.data
     size = cut.sums if want == sweep.STATISTICS else 1 + k
     tasks = batch * cut.chunks
@@ -146,12 +155,12 @@ def run(
         np.empty((0, 0), precision) if out is None or want == sweep.LABELS else out,
         out if want == sweep.LABELS else _NO_LABELS[0],
     )
-    function = sweep.compiled(kernel.name, layout, precision)
+    function = sweep.compiled(kernel.name, storage, precision)
 
     def launch(first: int, sums: Array) -> Array:
-        settings = np.array([0, want, first, n, *cut[:5]], np.int64)
+        settings = np.array([0, want, first, n, *cut[:6]], np.int64)
         arguments = settings, *data, *components, *scratch, sums, *outputs
-        run_in_pool(function, workers, arguments, layout + precision.char)
+        run_in_pool(function, workers, arguments, storage + precision.char)
         return sums
 
     wave = max(2 * workers, WAVE_BYTES // (8 * size))

@@ -68,7 +68,8 @@ LINEAR = register(
         dense_log_joint,
         add_first_moments,
         shapes=lambda k, d: ((k, d), (0, 0, 1), (0, 0)),
-        moments=lambda k, d: k * d,
+        sums=lambda k, d: {"first": (k, d)},
+        gathers=True,
         spare_rows=lambda k, d: 0,
         work=lambda d: d,
     )
@@ -79,7 +80,8 @@ SPARSE = register(
         log_joint=sparse_log_joint,
         accumulate=sparse_accumulate,
         shapes=lambda k, d: ((0, 0), (1, d, k), (0, 0)),
-        gathers=False,
+        sums=lambda k, d: {"first_by_column": (d, k)},
+        gathers=False,  # the rows are in `data`
         spare_numbers=lambda k, d: k,
         read=read_sparse,
     )

@@ -149,6 +149,7 @@ MISSING = register(
         shapes=lambda k, d: ((k, d), (k, 2 * d, d), (k, d)),
         spare_rows=lambda k, d: SQUARE + k * (d + 1),
         spare_numbers=lambda k, d: d * d,
-        gathers=False,
+        gathers=False,  # the completed rows are in `spare`
+        gives_up=False,  # the correction is added after the distance
     )
 )

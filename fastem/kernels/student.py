@@ -1,7 +1,7 @@
 """Student-t densities, from the Gaussian kernels' distances and moments.
 
 The extra terms are the log weight with the normaliser, and the degrees of freedom; the constant is 0.
-The sums gain two for each component, at the end: of r u and of r log(1 + q / dof), where q is
+The sums gain `masses` of r u, and `logarithms` of r log(1 + q / dof), where q is
 the squared distance and u = (dof + d) / (dof + q) weighs the moments.
 """
 
@@ -59,10 +59,9 @@ def _heavy_tailed(base: Kernel) -> Kernel:
             inner(bind(log_joint, base.name, gaussian_log_joint=base.log_joint)),
             inner(bind(accumulate, base.name, gaussian_accumulate=base.accumulate)),
             shapes=base.shapes,
-            moments=lambda k, d: base.moments(k, d) + 2 * k,
+            sums=lambda k, d: base.sums(k, d) | {"masses": (k,), "logarithms": (k,)},
             spare_rows=lambda k, d: base.spare_rows(k, d) + 2 * k,
             work=lambda d: base.work(d) + 12,
-            gathers=False,
         )
     )
 
@@ -81,5 +80,7 @@ def independent_log_joint(p: Components, tile: Tile) -> None:
             store(tile.joint, k, t, constant - 0.5 * (dof + 1) * logarithms)
 
 
-STUDENT_FULL, STUDENT_DIAGONAL = _heavy_tailed(FULL), _heavy_tailed(DIAGONAL)
-STUDENT_INDEPENDENT = register(DIAGONAL._replace(name="student_independent", log_joint=independent_log_joint))
+HEAVY_TAILED = {base.name: _heavy_tailed(base) for base in (FULL, DIAGONAL)}
+STUDENT_INDEPENDENT = register(
+    DIAGONAL._replace(name="student_independent", log_joint=independent_log_joint, gives_up=False)
+)

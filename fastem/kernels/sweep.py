@@ -27,7 +27,7 @@ def sweep(
     """Claim tasks until none is left. A task is one chunk of rows for one mixture of the batch."""
     keep_small()
     want, first_task, n, chunks, chunk_rows = plan[1], plan[2], plan[3], plan[4], plan[5]
-    tile_rows, gather_below, d, components = plan[6], plan[7], plan[8], terms.shape[2]
+    tile_rows, gather_below, gives_up, d, components = plan[6], plan[7], plan[8], plan[9], terms.shape[2]
     buffer, strip, picks, pad = buffers[worker], strips[worker], integers[worker], numbers[worker]
     weight, scale, score = buffer[:1], buffer[1:2], buffer[2:3]
     rows, gathered = buffer[3 : 3 + d], buffer[3 + d : 3 + 2 * d]
@@ -35,7 +35,7 @@ def sweep(
     # Statistics can ignore far smaller responsibilities than prediction can, well before they turn denormal.
     double = buffer.itemsize == 8
     floor = (-72.0 if double else -40.0) if want == STATISTICS else (-708.0 if double else -87.0)
-    hopeless = floor if gather_below and want != LOG_JOINT and not known.shape[1] else -np.inf
+    hopeless = floor if gives_up and want != LOG_JOINT and not known.shape[1] else -np.inf
 
     while True:
         task = claim(plan)

@@ -78,9 +78,25 @@ class Source(ABC):
         """The mean over all rows, given the mean over a block's."""
         return self.reduce(partial(_share, function, self.summary.totals[0]), operator.add)
 
+    def mean(self, per_row: Callable[["Rows"], Array], values_per_row: int) -> Array:
+        """The weighted mean of results (..., rows), which take so many numbers for each row to compute."""
+        return self.average(partial(_block_mean, per_row, values_per_row))
+
     def sweep(self, job: Job) -> Array:
         """The sweep's sums for each mixture, divided by the total weight."""
         return self.average(partial(Rows.sweep, job=job))
+
+
+def _block_mean(per_row: Callable[["Rows"], Array], values_per_row: int, rows: "Rows") -> Array:
+    total: Any = 0.0
+    with np.errstate(all="ignore"):
+        for _, piece in rows.pieces(values_per_row):
+            values = per_row(piece)
+            if piece.weights is None:
+                total += values.mean(axis=-1).astype(float) * (piece.summary.n_rows / rows.summary.counted[0])
+            else:
+                total += (values * piece.weights[0]).sum(axis=-1) / rows.summary.counted[0]
+    return total
 
 
 def _share(function: Callable[["Rows"], Array], total: float, rows: "Rows") -> Array:

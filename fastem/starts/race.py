@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..em import Stopping, climb
+from ..em import climb
 from ..families import prior as priors
 from ..families.family import Array, Family, Problem
 from ..families.prior import Prior
 from ..sources.source import Rows
+from ..stopping import Stopping
 from .effort import Effort
 from .holdout import Validation, suited_prior
 from .judge import flaws, verdict
