@@ -39,7 +39,8 @@ class Accelerator:
         self, trial: Array, plain: Array, accepted: Array, pause: Array, scales: Callable[[], Array]
     ) -> tuple[Array, Array]:
         """The next trials, and which of them are not just `plain`. EM took `trial` to `plain`, where `accepted`."""
-        step, self.plain = plain - self.plain, plain
+        step = plain - self.plain
+        self.plain = plain
         self.passes += 1
         residual = plain - trial
         self.streak += 1
@@ -53,7 +54,7 @@ class Accelerator:
         self.residual = residual
 
         extrapolated = accepted & ~pause & (self.passes > 1)
-        leap = step * (extrapolated * self.streak / (self.streak + 2))[:, None]
+        extrapolation = step * (extrapolated * self.streak / (self.streak + 2))[:, None]
         if self.passes % PATIENCE == 0:  # they change slowly
             self.scales = scales()
         if self.passes >= PATIENCE:
@@ -61,14 +62,15 @@ class Accelerator:
             if np.count_nonzero(self.secant):
                 secant_step, uphill = self._secant()
                 self.secant &= uphill
-                np.copyto(leap, secant_step, where=self.secant[:, None])
-        return plain + leap, extrapolated
+                np.copyto(extrapolation, secant_step, where=self.secant[:, None])
+        return plain + extrapolation, extrapolated
 
     def _secant(self) -> tuple[Array, Array]:
         """The mix of recent steps that best cancels the residual, and whether it goes the residual's way."""
-        residual, changes = (self.residual * self.scales)[..., None], self.residual_changes * self.scales[:, None]
+        residual = (self.residual * self.scales)[..., None]
+        changes = self.residual_changes * self.scales[:, None]
         gram = changes @ changes.swapaxes(1, 2)
         diagonal = gram.reshape(len(gram), -1)[:, :: self.memory + 1]
         diagonal += DAMPING * diagonal + 1e-300
-        leap = -(np.linalg.solve(gram, changes @ residual).swapaxes(1, 2) @ self.plain_changes)
-        return leap[:, 0], ((leap * self.scales[:, None]) @ residual)[:, 0, 0] > 0
+        extrapolation = -(np.linalg.solve(gram, changes @ residual).swapaxes(1, 2) @ self.plain_changes)
+        return extrapolation[:, 0], ((extrapolation * self.scales[:, None]) @ residual)[:, 0, 0] > 0

@@ -19,50 +19,50 @@ _any = np.count_nonzero  # several times quicker than `any` on the short masks o
 class Model(Protocol):
     """A batch of problems. `active` says which problem each row of the parameters belongs to."""
 
-    def e_step(self, points: Array, active: Array) -> tuple[Array, Any]:
+    def e_step(self, parameters: Array, active: Array) -> tuple[Array, Any]:
         """The objective of each problem, NaN where its parameters are invalid, and the statistics."""
 
-    def m_step(self, statistics: Any, points: Array, active: Array) -> Array:
+    def m_step(self, statistics: Any, parameters: Array, active: Array) -> Array:
         """The next parameters. It is called only if some of the E-step's were accepted."""
 
     def constrain(self, proposals: Array, plain: Array, active: Array) -> Array:
         """Extrapolated parameters, moved back among the legal ones."""
 
-    def scales(self, points: Array, active: Array) -> Array:
+    def scales(self, parameters: Array, active: Array) -> Array:
         """What multiplies a change in each coordinate to make it free of units."""
 
 
-class Climb(NamedTuple):
+class Run(NamedTuple):
     """Where each problem ended: one M-step beyond its last objective, which is NaN if a plain step failed."""
 
-    points: Array
+    parameters: Array
     objective: Array
     converged: Array
     n_passes: Array
-    trail: Array  # (passes, problems): the objective of the last accepted parameters, after each pass
+    history: Array  # (passes, problems): the objective of the last accepted parameters, after each pass
 
     def history_of(self, problem: int) -> Array:
-        return self.trail[: self.n_passes[problem], problem]
+        return self.history[: self.n_passes[problem], problem]
 
-    def take(self, problems: Array) -> "Climb":
-        points, objective, converged, n_passes = (values[problems] for values in self[:4])
-        return Climb(points, objective, converged, n_passes, self.trail[:, problems])
+    def take(self, problems: Array) -> "Run":
+        parameters, objective, converged, n_passes = (values[problems] for values in self[:4])
+        return Run(parameters, objective, converged, n_passes, self.history[:, problems])
 
     def last_gains(self) -> Array:
         """What each problem's last pass gained. It is NaN if there were fewer than two."""
-        padded = np.concatenate([np.full((2, len(self.points)), np.nan), self.trail])
-        problems = np.arange(len(self.points))
+        padded = np.concatenate([np.full((2, len(self.parameters)), np.nan), self.history])
+        problems = np.arange(len(self.parameters))
         return padded[self.n_passes + 1, problems] - padded[self.n_passes, problems]
 
-    def replaced(self, problems: Array, other: "Climb") -> "Climb":
+    def replaced(self, problems: Array, other: "Run") -> "Run":
         """With the results of another run in place of these problems'."""
-        trail = np.full((max(len(self.trail), len(other.trail)), len(self.points)), np.nan)
-        trail[: len(self.trail)] = self.trail
-        trail[: len(other.trail), problems] = other.trail
-        points, objective, converged, n_passes = (values.copy() for values in self[:4])
-        for ours, theirs in zip((points, objective, converged, n_passes), other[:4], strict=True):
+        history = np.full((max(len(self.history), len(other.history)), len(self.parameters)), np.nan)
+        history[: len(self.history)] = self.history
+        history[: len(other.history), problems] = other.history
+        parameters, objective, converged, n_passes = (values.copy() for values in self[:4])
+        for ours, theirs in zip((parameters, objective, converged, n_passes), other[:4], strict=True):
             ours[problems] = theirs
-        return Climb(points, objective, converged, n_passes, trail)
+        return Run(parameters, objective, converged, n_passes, history)
 
 
 @dataclass
@@ -102,36 +102,36 @@ class _State:
         return _State(**{name: values[problems] for name, values in vars(self).items()})
 
 
-def climb(
+def iterate(
     model: Model,
     start: Array,
     stopping: Stopping,
     accelerate: bool,
     callback: Callable[[int, Array, Array], object] | None = None,
     previous: float = -np.inf,
-) -> Climb:
+) -> Run:
     """Run EM from each row of `start`. `previous` is the last objective of a run that this one continues."""
     count = len(start)
-    points = start.copy()
+    parameters = start.copy()
     objective = np.full(count, previous)
     converged = np.zeros(count, bool)
     n_passes = np.zeros(count, int)
-    trail = []
+    history = []
     state = _State.starting(start, stopping.tol, previous)
     accelerator = Accelerator(start, stopping.max_iter) if accelerate else None
 
     for passes in range(1, stopping.max_iter + 1):
         failed = _step(model, state)
         objective[state.active] = state.objective
-        trail.append(objective.copy())
+        history.append(objective.copy())
 
-        done = _converged(state, stopping, trail)
+        done = _converged(state, stopping, history)
         leaving = done | failed
         if (callback and callback(passes, state.objective, state.plain)) or passes == stopping.max_iter:
             leaving[:] = True
         if _any(leaving):
             gone = state.active[leaving]
-            points[gone] = state.plain[leaving]
+            parameters[gone] = state.plain[leaving]
             converged[gone] = done[leaving]
             n_passes[gone] = passes
             if len(gone) == len(leaving):
@@ -144,7 +144,7 @@ def climb(
             _extrapolate(model, state, accelerator)
         else:
             state.trial = state.plain
-    return Climb(points, objective, converged, n_passes, np.array(trail).reshape(-1, count))
+    return Run(parameters, objective, converged, n_passes, np.array(history).reshape(-1, count))
 
 
 def _step(model: Model, state: _State) -> Array:
@@ -165,12 +165,12 @@ def _step(model: Model, state: _State) -> Array:
     return ~(finite | state.extrapolated)
 
 
-def _converged(state: _State, stopping: Stopping, trail: list[Array]) -> Array:
+def _converged(state: _State, stopping: Stopping, history: list[Array]) -> Array:
     state.slow = state.accepted & (abs(state.gain) < state.tol)
     if not _any(state.slow):
         return state.slow
     if stopping.projected:
-        state.slow &= has_arrived(trail, state.active, state.gain, state.last_gain, state.tol)
+        state.slow &= has_arrived(history, state.active, state.gain, state.last_gain, state.tol)
         return state.slow
     return state.slow & ~state.extrapolated  # an extrapolation can land level by chance, so a plain step confirms it
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .em import Array, climb
+from .em import Array, iterate
 from .estimators.parameters import FLAG, NOT_NEGATIVE, check_settings, one_of, whole
 from .stopping import Stopping
 
@@ -64,36 +64,46 @@ class _UserModel:
     def __init__(
         self, e_step: Callable[..., Any], m_step: Callable[..., Any], start: Any, valid: Any, carry: Any
     ) -> None:
-        self.user_e_step, self.user_m_step, self.start, self.valid = e_step, m_step, start, valid
+        self.user_e_step = e_step
+        self.user_m_step = m_step
+        self.start = start
+        self.valid = valid
         self.shapes = [leaf.shape for leaf in _leaves(start, start)]
         self.ends = np.cumsum([leaf.size for leaf in _leaves(start, start)])
-        self.carries, self.statistics = carry is not None, carry
-        self.plain, self.best, self.calls, self.warned = self.point(start), -np.inf, 0, False
+        self.carries = carry is not None
+        self.statistics = carry
+        self.plain = self.flattened(start)
+        self.best = -np.inf
+        self.calls = 0
+        self.warned = False
         self.errors = np.geterr()
         self.first: tuple[Array, Any] | None = None
 
-    def point(self, params: Any) -> Array:
+    def flattened(self, params: Any) -> Array:
         leaves = _leaves(params, self.start)
         if [leaf.shape for leaf in leaves] != self.shapes:
             raise ValueError(f"m_step returned shapes {[leaf.shape for leaf in leaves]}, but start has {self.shapes}.")
         return np.concatenate([leaf.ravel() for leaf in leaves])[None]
 
-    def params(self, points: Array) -> Any:
-        return _rebuilt(self.start, np.split(points[0], self.ends[:-1]))
+    def params(self, flat: Array) -> Any:
+        return _rebuilt(self.start, np.split(flat[0], self.ends[:-1]))
 
-    def e_step(self, points: Array, active: Any = None) -> tuple[Array, Any]:
+    def e_step(self, flat: Array, active: Any = None) -> tuple[Array, Any]:
         if self.first is not None:
-            first, self.first = self.first, None
+            first = self.first
+            self.first = None
             return first
-        params, leaped = self.params(points), not np.array_equal(points, self.plain, equal_nan=True)
-        if leaped and self.valid and not self.valid(params):
+        params = self.params(flat)
+        extrapolated = not np.array_equal(flat, self.plain, equal_nan=True)
+        if extrapolated and self.valid and not self.valid(params):
             return np.array([np.nan]), None
-        # A leap may be rejected, so it must not spoil the carried statistics, or warn of its own NaN.
-        carried = (copy.deepcopy(self.statistics) if leaped else self.statistics,) if self.carries else ()
-        with np.errstate(all="ignore") if leaped else np.errstate(**self.errors):
+        # An extrapolation may be rejected, so it must not spoil the carried statistics, or warn of its own NaN.
+        carried = (copy.deepcopy(self.statistics) if extrapolated else self.statistics,) if self.carries else ()
+        with np.errstate(all="ignore") if extrapolated else np.errstate(**self.errors):
             objective, statistics = self.user_e_step(params, *carried)
-        objective, self.calls = float(objective), self.calls + 1
-        if not leaped:
+        objective = float(objective)
+        self.calls = self.calls + 1
+        if not extrapolated:
             self._check_plain(objective)
         return np.array([objective]), (objective, statistics)
 
@@ -108,17 +118,17 @@ class _UserModel:
             message = f"A plain EM step lowered the objective from {self.best:.12g} to {objective:.12g}."
             warnings.warn(f"{message} Check e_step and m_step.", DecreaseWarning, stacklevel=5)
 
-    def m_step(self, statistics: Any, points: Array, active: Array) -> Array:
+    def m_step(self, statistics: Any, flat: Array, active: Array) -> Array:
         self.best, self.statistics = statistics
         with np.errstate(**self.errors):
-            self.plain = self.point(self.user_m_step(self.statistics, self.params(points)))
+            self.plain = self.flattened(self.user_m_step(self.statistics, self.params(flat)))
         return self.plain
 
     def constrain(self, proposals: Array, plain: Array, active: Array) -> Array:
         return proposals
 
-    def scales(self, points: Array, active: Array) -> Array:
-        parts = np.split(points[0], self.ends[:-1])
+    def scales(self, flat: Array, active: Array) -> Array:
+        parts = np.split(flat[0], self.ends[:-1])
         return np.concatenate([np.full(len(part), 1 / (abs(part).max(initial=0) or 1)) for part in parts])[None]
 
 
@@ -149,11 +159,11 @@ def run_em(
         still to come is 1e-12 of the objective's size.
     max_iter : int
     accelerate : bool
-        Extrapolate the steps. A point is dropped if its objective is lower or not finite.
+        Extrapolate the steps. One is dropped if its objective is lower or not finite.
     callback : callable, optional
         `callback(iteration, objective, params)` follows each pass, and stops the run by returning True.
     valid : callable, optional
-        `valid(params)` says whether an extrapolated point may be given to `e_step`.
+        `valid(params)` says whether extrapolated parameters may be given to `e_step`.
     carry : object, optional
         For an E-step that only improves q. If given, the call is `e_step(params, statistics)`, with the
         statistics of the last accepted step, which are never extrapolated. This is their first value.
@@ -170,12 +180,12 @@ def run_em(
         Stopping(1e-12 * (abs(first[0][0]) or 1), max_iter, True) if isinstance(tol, str) else Stopping(tol, max_iter)
     )
 
-    def report(passes: int, objective: Array, points: Array) -> bool:
+    def report(passes: int, objective: Array, flat: Array) -> bool:
         with np.errstate(**model.errors):
-            return bool(callback and callback(passes, float(objective[0]), model.params(points)))
+            return bool(callback and callback(passes, float(objective[0]), model.params(flat)))
 
     with np.errstate(all="ignore"):
-        result = climb(model, model.plain, stopping, accelerate, report if callback else None)
+        result = iterate(model, model.plain, stopping, accelerate, report if callback else None)
     return EMResult(
-        model.params(result.points), result.history_of(0), bool(result.converged[0]), model.calls, model.statistics
+        model.params(result.parameters), result.history_of(0), bool(result.converged[0]), model.calls, model.statistics
     )

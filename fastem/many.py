@@ -24,7 +24,7 @@ from .families.family import Array
 from .kernels.blas import serial_blas
 from .kernels.host import cancellation, thread_count
 from .sources.source import Rows
-from .sources.validation import Rules, as_matrix, as_rows, as_weights, inspect_values, is_lazy
+from .sources.validation import InputRules, as_matrix, as_rows, as_weights, inspect_values, is_lazy
 from .starts.samples import FIRST_ROWS
 
 BATCH_VALUES = 2**19  # of data and parameters in one batch
@@ -40,7 +40,8 @@ class FittedModels(Sequence[Any]):
     """
 
     def __init__(self, template: Fitting, count: int) -> None:
-        self._template, self.errors = template, dict[int, Exception]()
+        self._template = template
+        self.errors = dict[int, Exception]()
         self._places: list[tuple[Fits, int, int] | None] = [None] * count
         self._names: dict[int, Array] = {}
 
@@ -81,7 +82,7 @@ class _Outcome(NamedTuple):
     fits: Fits | Exception
 
 
-def _stacked(items: list[_Item], rules: Rules, n_components: int) -> Rows:
+def _stacked(items: list[_Item], rules: InputRules, n_components: int) -> Rows:
     """The sets as one block. Short ones are padded with their first row, at weight 0."""
     if len(items) == 1:
         rows = ready_to_fit(as_rows(items[0].x, rules, items[0].weights), n_components)
@@ -89,7 +90,8 @@ def _stacked(items: list[_Item], rules: Rules, n_components: int) -> Rows:
         return rows
     lengths = np.array([len(item.x) for item in items])
     present = np.arange(lengths.max()) < lengths[:, None]
-    x, weights = np.concatenate([item.x for item in items]), None
+    x = np.concatenate([item.x for item in items])
+    weights = None
     values = inspect_values(x, rules)
     if not present.all():
         x = x.take((lengths.cumsum() - lengths)[:, None] + np.arange(lengths.max()) * present, axis=0)
@@ -104,7 +106,7 @@ def _stacked(items: list[_Item], rules: Rules, n_components: int) -> Rows:
     return rows
 
 
-def _solve(model: Fitting, items: list[_Item], rules: Rules, rng: np.random.Generator) -> list[_Outcome]:
+def _solve(model: Fitting, items: list[_Item], rules: InputRules, rng: np.random.Generator) -> list[_Outcome]:
     """A batch with a bad set is halved until that set stands alone."""
     try:
         with np.errstate(all="ignore"):
@@ -119,7 +121,7 @@ def _solve(model: Fitting, items: list[_Item], rules: Rules, rng: np.random.Gene
     return [_Outcome([item.place for item in items], items[0].x.shape[1], fits)]
 
 
-def _converted(model: Fitting, item: _Item, rules: Rules, names: dict[int, Array]) -> _Item:
+def _converted(model: Fitting, item: _Item, rules: InputRules, names: dict[int, Array]) -> _Item:
     x = as_matrix(item.x, rules)
     if type(item.x) is not np.ndarray or model.warm_start:
         named = copy.copy(model)
@@ -130,10 +132,11 @@ def _converted(model: Fitting, item: _Item, rules: Rules, names: dict[int, Array
 
 
 def _fit_batch(
-    model: Fitting, rules: Rules, names: dict[int, Array], items: list[_Item], rng: np.random.Generator
+    model: Fitting, rules: InputRules, names: dict[int, Array], items: list[_Item], rng: np.random.Generator
 ) -> list[_Outcome]:
     """Only now are its sets converted, so that no more than a batch of copies is held. Their `names` are noted."""
-    outcomes, alike = [], defaultdict(list)
+    outcomes = []
+    alike = defaultdict(list)
     for item in items:
         try:
             item = _converted(model, item, rules, names)
@@ -205,16 +208,16 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
         raise ValueError(f"sample_weight has {len(sample_weight)} entries, for {len(datasets)} data sets.")
     model = copy.deepcopy(estimator) if estimator._is_warm() else clone(estimator)
     model.__dict__.pop("first_rows_", None)  # of the estimator's own stream
-    results, weights = (
-        FittedModels(model, len(datasets)),
-        [None] * len(datasets) if sample_weight is None else sample_weight,
-    )
+    results = FittedModels(model, len(datasets))
+    weights = [None] * len(datasets) if sample_weight is None else sample_weight
     items = [_Item(place, *given) for place, given in enumerate(zip(datasets, weights, strict=True))]
 
-    batches, threads = list(_batches(model, items)), thread_count(model.n_jobs)
+    batches = list(_batches(model, items))
+    threads = thread_count(model.n_jobs)
     workers = threads if len(batches) >= threads else 1  # few batches share the threads among their own rows
-    rules = model._fitting_rules()._replace(n_jobs=1 if workers > 1 else model.n_jobs)
-    seeds, doubtful = generator(model.random_state).spawn(len(batches)), 0
+    rules = model._fit_input_rules()._replace(n_jobs=1 if workers > 1 else model.n_jobs)
+    seeds = generator(model.random_state).spawn(len(batches))
+    doubtful = 0
     with serial_blas(), _mapper(workers) as mapper, bar(len(items), "fit_many", "fit", model.verbose) as shown:
         for outcomes in mapper(partial(_fit_batch, model, rules, results._names), batches, seeds):
             for outcome in outcomes:

@@ -8,7 +8,7 @@ from .estimators.parameters import as_positions
 from .estimators.summary import column_names
 from .families.family import FIRST_SET, Array
 from .kernels import sweep
-from .sources.validation import Rules, as_matrix, as_rows, inspect_values
+from .sources.validation import InputRules, as_matrix, as_rows, inspect_values
 
 MOST_POINTS = 5000  # beyond this, points merge into a blot, so they are drawn as a shaded grid
 MOST_PAIRED = 10
@@ -27,8 +27,8 @@ def _checked(model: Any, X: Any) -> tuple[Any, Array, list[str]]:
     model._require_fitted()
     if not hasattr(model, "covariances_"):
         raise ValueError(f"{type(model).__name__} has no covariances, so it cannot be drawn this way.")
-    x = as_matrix(X, Rules())
-    inspect_values(x, model._rules())
+    x = as_matrix(X, InputRules())
+    inspect_values(x, model._input_rules())
     model._check_columns(X, x.shape[1], reset=False)
     return model, x, [str(name) for name in getattr(X, "columns", column_names(model, x.shape[1]))]
 
@@ -39,7 +39,7 @@ def _histogram(ax: Any, model: Any, values: Array, j: int, bins: Any) -> None:
     heights, edges = np.histogram(values, bins, density=True)
     ax.stairs(heights, edges, fill=True, color="0.85")
     grid = np.linspace(edges[0], edges[-1], 500) * 1.1 - 0.05 * (edges[0] + edges[-1])
-    rows = as_rows(grid[:, None], Rules())
+    rows = as_rows(grid[:, None], InputRules())
     with np.errstate(all="ignore"):
         job = model._normals(sweep.SCORES).of_column(j).job(FIRST_SET, rows.summary)
     parts = np.exp(rows.evaluate(job, sweep.LOG_JOINT)[0])
@@ -52,7 +52,8 @@ def _histogram(ax: Any, model: Any, values: Array, j: int, bins: Any) -> None:
 def density(model: Any, X: Any, column: int | str = 0, *, bins: Any = None, ax: Any = None) -> Any:
     """One column's histogram, under the fitted density and its components."""
     model, x, names = _checked(model, X)
-    j, ax = int(as_positions(column, names)[0]), _axes(ax)
+    j = int(as_positions(column, names)[0])
+    ax = _axes(ax)
     _histogram(ax, model, x[:, j], j, bins)
     ax.set_xlabel(names[j], parse_math=False, usetex=False)
     ax.set_ylabel("density")
@@ -97,7 +98,8 @@ def pairs(model: Any, X: Any, columns: Any = None, *, ax: Any = None) -> Any:
     chosen = as_positions(range(len(names)) if columns is None else columns, names).tolist()
     if not 2 <= len(chosen) <= MOST_PAIRED:
         raise ValueError(f"pairs draws 2 to {MOST_PAIRED} different columns: choose them with `columns`.")
-    grid, labels = np.asarray(_axes(ax, len(chosen))), model.predict(X) if len(x) <= MOST_POINTS else None
+    grid = np.asarray(_axes(ax, len(chosen)))
+    labels = model.predict(X) if len(x) <= MOST_POINTS else None
     if grid.shape != (len(chosen), len(chosen)):
         raise ValueError(f"ax must be a {len(chosen)} by {len(chosen)} array of axes.")
     for (i, j), cell in np.ndenumerate(grid):
@@ -131,7 +133,9 @@ def convergence(model: Any, *, ax: Any = None) -> Any:
 def criterion(search: Any, *, ax: Any = None) -> Any:
     """A fitted `GaussianMixtureIC`'s criterion against the number of components, with a line for each structure."""
     search._winner()
-    results, values, ax = search.results_, search.results_[search.criterion], _axes(ax)
+    results = search.results_
+    values = search.results_[search.criterion]
+    ax = _axes(ax)
     for i, name in enumerate(dict.fromkeys(results["covariance_type"])):
         cells = results["covariance_type"] == name
         ax.plot(

@@ -25,12 +25,14 @@ def em(
     X: Array, weights: Array, components: Any, n_iter: int, sample_weight: Array | None = None
 ) -> tuple[Array, Any, list[float]]:
     """The weights and components after `n_iter` steps, and the mean log-likelihood before each."""
-    w, history = np.ones(len(X)) if sample_weight is None else sample_weight, []
+    w = np.ones(len(X)) if sample_weight is None else sample_weight
+    history = []
     for _ in range(n_iter):
         log_likelihood, responsibilities = e_step(X, weights, components)
         history.append(float(np.average(log_likelihood, weights=w)))
         r = responsibilities * w[:, None]
-        weights, components = r.sum(axis=0) / r.sum(), components.fit(X, r)
+        weights = r.sum(axis=0) / r.sum()
+        components = components.fit(X, r)
     return weights, components, history
 
 
@@ -40,7 +42,8 @@ def _weighted_means(X: Array, r: Array) -> Array:
 
 def _distances(X: Array, means: Array, covariances: Array, kind: str) -> tuple[Array, Array]:
     """Squared Mahalanobis distances (n, k), and log determinants (k,)."""
-    (k, d), distances = means.shape, np.empty((len(X), len(means)))
+    k, d = means.shape
+    distances = np.empty((len(X), len(means)))
     if kind in ("diag", "spherical"):
         variances = np.broadcast_to(covariances.reshape(k, -1), (k, d))
         for j in range(k):
@@ -88,13 +91,16 @@ class StudentT(NamedTuple):
     estimate_dof: bool = True
 
     def log_density(self, X: Array) -> Array:
-        d, dof = X.shape[1], self.dof
+        d = X.shape[1]
+        dof = self.dof
         distances, log_determinants = _distances(X, self.means, self.covariances, self.covariance_type)
         normalisers = gammaln((dof + d) / 2) - gammaln(dof / 2) - 0.5 * (d * np.log(np.pi * dof) + log_determinants)
         return normalisers - (dof + d) / 2 * np.log1p(distances / dof)
 
     def fit(self, X: Array, r: Array) -> "StudentT":
-        d, dof, counts = X.shape[1], self.dof, r.sum(axis=0)
+        d = X.shape[1]
+        dof = self.dof
+        counts = r.sum(axis=0)
         u = (dof + d) / (dof + _distances(X, self.means, self.covariances, self.covariance_type)[0])
         means = _weighted_means(X, r * u)
         covariances = _covariances(X, r * u, counts, means, self.covariance_type, self.reg_covar)

@@ -78,16 +78,19 @@ def bootstrap(
         if given is None and vars(model).get("fitted_settings_", {}).get(name):
             raise ValueError(f"The model was fitted with {name}, so bootstrap needs the same {name}.")
     model._restore_settings()
-    rows = model._rows(X, sample_weight, model._fitting_rules(), "bootstrap")
+    rows = model._rows(X, sample_weight, model._fit_input_rules(), "bootstrap")
     if labels is not None:
         rows = rows.labelled(as_labels(labels, rows.summary.n_rows, model.n_components)[None])
     if "n_samples_seen_" not in vars(model):  # parameters that were set by hand serve as the start of a fit
         with model._all_or_nothing():
             model._fit_source(rows, continuing=True)
     rows = cast(Rows, ready_to_fit(rows, model.n_components))
-    rng, n = generator(model.random_state if random_state is None else random_state), rows.summary.n_rows
+    rng = generator(model.random_state if random_state is None else random_state)
+    n = rows.summary.n_rows
     size = max(1, 4 * BATCH_VALUES // (n + 16 * np.size(getattr(model, "covariances_", model.means_))))
-    probes, refit, found = draw(rows, MATCHING_ROWS, seed=0).as_rows(rows), copy.copy(model), []
+    probes = draw(rows, MATCHING_ROWS, seed=0).as_rows(rows)
+    refit = copy.copy(model)
+    found = []
 
     with np.errstate(all="ignore"), bar(n_resamples, "bootstrap", "fit", model.verbose) as shown:
         reference = model._evaluate(probes, sweep.PROBABILITIES).T * probes.row_weights()
@@ -115,10 +118,12 @@ def bootstrap(
 
 def _resampled_counts(rows: Rows, count: int, rng: np.random.Generator) -> Array:
     """Weights (count, rows). Whole weights are observations to draw from. Any other goes with its row."""
-    summary, weights = rows.summary, rows.row_weights()[0]
+    summary = rows.summary
+    weights = rows.row_weights()[0]
     if rows.weights is not None and summary.repeats[0]:
         return rng.multinomial(round(summary.totals[0]), weights / weights.sum(), count).astype(float)
-    present, n = np.flatnonzero(weights), summary.n_rows
+    present = np.flatnonzero(weights)
+    n = summary.n_rows
     picks = present[rng.integers(len(present), size=(count, len(present)))] + n * np.arange(count)[:, None]
     return np.bincount(picks.ravel(), minlength=count * n).reshape(count, n) * weights
 

@@ -9,7 +9,8 @@ Array = np.ndarray
 SHORTEST_WINDOW = 4  # iterations: momentum makes any one gain a poor guide
 WINDOW_SHARE = 8  # the window is also an eighth of the run, since a long run is a slow one
 # A gain that falls this far below the tolerance, and below the gain before, shows that convergence is superlinear.
-SUDDEN_SHARE, SUDDEN_DROP = 1e-3, 1e-2
+SUDDEN_SHARE = 1e-3
+SUDDEN_DROP = 1e-2
 FIRST_STEPS = 3  # in which gains fall that fast even towards a saddle
 ROUNDING_SHARE = 1e-7  # of the tolerance: a smaller gain is rounding error, and shows no trend
 

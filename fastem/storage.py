@@ -19,7 +19,8 @@ from .estimators.selection import GaussianMixtureIC
 from .estimators.student import StudentTMixture
 from .families.distributions import ExponentialFamily
 
-FORMAT, VERSION = "fastem", 2
+FORMAT = "fastem"
+VERSION = 2
 _ESTIMATORS = {
     cls.__name__: cls
     for cls in (
@@ -116,8 +117,10 @@ def _from_version_1(model: Any) -> Any:
     if hasattr(model, "n_samples_seen_"):
         model.sample_size_ = model.n_samples_seen_
         if "shrinkage" in settings:
-            model.shrinkage_, model.log_prior_ = 0.0, 0.0
-            model.pseudo_rows_, model.shrinkage_targets_ = np.zeros(len(model.weights_)), np.empty(0)
+            model.shrinkage_ = 0.0
+            model.log_prior_ = 0.0
+            model.pseudo_rows_ = np.zeros(len(model.weights_))
+            model.shrinkage_targets_ = np.empty(0)
             model.log_likelihood_ = model.lower_bound_ * model.sample_size_ if model.converged_ else np.nan
     if hasattr(model, "reg_covar_"):
         model.resolutions_ = np.zeros(len(model.reg_covar_))

@@ -93,7 +93,8 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
         ), source
 
     def _prior(self, source: Source, structure: Structure, columns: Columns) -> Hyperparameters:
-        d, one = structure.d, structure._replace(k=1)
+        d = structure.d
+        one = structure._replace(k=1)
         dof = self.degrees_of_freedom_prior or d
         if dof <= d - 1:
             raise ValueError(
@@ -113,23 +114,21 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
     def _objective_unit(self, source: Source) -> Array:
         return source.summary.sample_size
 
-    def _attributes(self, family: Bayesian, points: Array, sets: Array, source: Source) -> dict[str, Any]:
-        found, prior, tied = (
-            super()._attributes(family, points, sets, source),
-            family.hyperparameters,
-            self.covariance_type == "tied",
-        )
-        posterior = family.posterior(family.unpack(points)[0], sets)
-        covariance = family.structure._replace(k=1).to_public(prior.covariance[sets])
+    def _attributes(self, family: Bayesian, parameters: Array, set_index: Array, source: Source) -> dict[str, Any]:
+        found = super()._attributes(family, parameters, set_index, source)
+        prior = family.hyperparameters
+        tied = self.covariance_type == "tied"
+        posterior = family.posterior(family.unpack(parameters)[0], set_index)
+        covariance = family.structure._replace(k=1).to_public(prior.covariance[set_index])
         return found | {
             "weights_": posterior.weights().astype(found["weights_"].dtype),
             "weight_concentration_": posterior.concentration if prior.process else posterior.concentration[0],
             "mean_precision_": posterior.mean_precision,
             "degrees_of_freedom_": posterior.dof[:, 0] if tied else posterior.dof,
-            "weight_concentration_prior_": np.full(len(sets), prior.concentration),
-            "mean_precision_prior_": np.full(len(sets), prior.mean_precision),
-            "degrees_of_freedom_prior_": np.full(len(sets), prior.dof),
-            "mean_prior_": prior.mean[sets, 0],
+            "weight_concentration_prior_": np.full(len(set_index), prior.concentration),
+            "mean_precision_prior_": np.full(len(set_index), prior.mean_precision),
+            "degrees_of_freedom_prior_": np.full(len(set_index), prior.dof),
+            "mean_prior_": prior.mean[set_index, 0],
             "covariance_prior_": covariance if tied else covariance[:, 0],
         }
 
@@ -137,13 +136,14 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
         kind = self.weight_concentration_prior_type
         return super()._record(attributes, source) | {"weight_concentration_prior_type": kind}
 
-    def _point(self, family: Any) -> Array:
+    def _as_batch(self, family: Any) -> Array:
         prior = getattr(self, "mean_precision_prior_", family.hyperparameters.mean_precision)
         counts = np.maximum(self._attribute("mean_precision_", (family.k,)) - prior, 0)[None]
         return family.pack(counts / counts.sum(), *self._parameters()[1:])
 
     def _normals(self, want: int) -> Normals:
-        plain, k = super()._normals(want), len(self.weights_)
+        plain = super()._normals(want)
+        k = len(self.weights_)
         concentration = tuple(self._attribute("weight_concentration_", (k,), (2, k)).reshape(-1, 1, k))
         dof = np.full((1, k), self._attribute("degrees_of_freedom_", (k,), ()))
         posterior = Posterior(concentration, self._attribute("mean_precision_", (k,))[None], dof)

@@ -10,7 +10,7 @@ from ..families.family import Array
 from ..families.structure import Structure
 from ..kernels import sweep
 from ..sources.source import Rows
-from ..sources.validation import Rules, as_rows
+from ..sources.validation import InputRules, as_rows
 from .elliptical import Elliptical
 from .fitting import attributes_of
 from .inference import generator
@@ -30,7 +30,8 @@ class Conditioning(Elliptical):
         model = cls(k, covariance_type=covariance_type, **settings)
         with model._all_or_nothing():
             structure = Structure.named(covariance_type, k, d)
-            weights, means = as_distribution(weights, "weights", (k,)), as_parameter(means, "means", (k, d))
+            weights = as_distribution(weights, "weights", (k,))
+            means = as_parameter(means, "means", (k, d))
             covariances = as_definite(covariances, "covariances", structure)
             found = model._public(structure, weights[None], means[None], covariances)
         found["fitted_settings_"] = model._covariance_record(found)
@@ -70,7 +71,8 @@ class Conditioning(Elliptical):
 
     def _given(self, columns: Any, X: Any) -> tuple[Array, Self, Rows, Conditionals]:
         """The other columns; the marginal of the given ones, and X's rows; and how the others depend on them."""
-        given, means = self._indices(columns), self._parameters()[1][0]
+        given = self._indices(columns)
+        means = self._parameters()[1][0]
         others = self._others(given)
         covariances = self._block(others)
         if self._structure().diagonal:
@@ -85,7 +87,7 @@ class Conditioning(Elliptical):
             )
         if not hasattr(X, "columns"):
             marginal.__dict__.pop("feature_names_in_", None)
-        rules = Rules(gaps_advice="Use impute for rows with missing values.", n_jobs=self.n_jobs)
+        rules = InputRules(missing_advice="Use impute for rows with missing values.", n_jobs=self.n_jobs)
         dependence = Conditionals(means[:, given], means[:, others], slopes, covariances)
         return others, marginal, marginal._rows(X, None, rules, "regress"), dependence
 
@@ -115,7 +117,8 @@ class Conditioning(Elliptical):
     def regress(self, columns: Any, X: Any) -> Regression:
         """The mean (n, m) and covariance (n, m, m) of the other m columns, given rows X of these columns."""
         others, marginal, rows, dependence = self._given(columns, X)
-        n, m = rows.summary.n_rows, len(others)
+        n = rows.summary.n_rows
+        m = len(others)
         result = Regression(np.empty((n, m)), np.empty((n, m, m)))
         with np.errstate(all="ignore"):
             for span, piece in rows.pieces(4 * np.size(self.means_)):
@@ -129,17 +132,18 @@ class Conditioning(Elliptical):
         `random_state` seeds the draws, and by default is the model's.
         """
         self._require_fitted()
-        rows = self._rows(X, None, self._rules()._replace(gaps=True), "impute")
+        rows = self._rows(X, None, self._input_rules()._replace(missing=True), "impute")
         rng = generator(self.random_state if random_state is None else random_state) if draw else None
-        filled, means = rows.matrix().copy(), self._parameters()[1][0]
+        filled = rows.matrix().copy()
+        means = self._parameters()[1][0]
         precisions = inverted(self._block(np.arange(means.shape[1]))[None])[0]
-        gaps = np.isnan(filled).sum(axis=1)
+        missing = np.isnan(filled).sum(axis=1)
         with np.errstate(all="ignore"):
-            for m in np.unique(gaps[gaps > 0]):
-                alike = np.flatnonzero(gaps == m)
-                for span, piece in as_rows(filled[alike], Rules(gaps=True, n_jobs=self.n_jobs)).pieces(
+            for m in np.unique(missing[missing > 0]):
+                alike = np.flatnonzero(missing == m)
+                for span, piece in as_rows(filled[alike], InputRules(missing=True, n_jobs=self.n_jobs)).pieces(
                     means.size + len(means) * m * m
                 ):
                     shares = self._evaluate(piece, sweep.PROBABILITIES)
-                    filled[alike[span]] = conditionals.fill_gaps(piece.matrix(), shares, means, precisions, rng)
+                    filled[alike[span]] = conditionals.fill_missing(piece.matrix(), shares, means, precisions, rng)
         return filled

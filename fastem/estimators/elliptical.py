@@ -15,8 +15,8 @@ from ..families.normals import FLOAT32, FLOAT64, Normals, factorise
 from ..families.structure import CODES, NAMES, ONE_COLUMN_CODES, Structure
 from ..kernels.kernel import Components
 from ..kernels.launch import Job
-from ..sources.source import Rows, Source, Summary
-from ..sources.validation import Rules
+from ..sources.source import DataSummary, Rows, Source
+from ..sources.validation import InputRules
 from .fitting import Fitting
 from .limits import require_room
 from .parameters import (
@@ -53,8 +53,8 @@ class Elliptical(Fitting):
         "reg_covar": one_of("auto") | NOT_NEGATIVE,
     }
 
-    def _rules(self) -> Rules:
-        return Rules(n_jobs=self.n_jobs)
+    def _input_rules(self) -> InputRules:
+        return InputRules(n_jobs=self.n_jobs)
 
     def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
         return super()._record(attributes, source) | self._covariance_record(attributes)
@@ -90,9 +90,10 @@ class Elliptical(Fitting):
 
     def _settings(self, source: Source, continuing: bool) -> tuple[Structure, Columns, float | None]:
         """The arguments of a Gaussian family."""
-        k, d = int(self.n_components), source.summary.n_features
+        k = int(self.n_components)
+        d = source.summary.n_features
         structure = Structure.named(self.covariance_type, k, d)
-        require_room(k, d, k * d * d if source.summary.has_gaps else math.prod(structure.shape))
+        require_room(k, d, k * d * d if source.summary.has_missing else math.prod(structure.shape))
         reg_covar = None if isinstance(self.reg_covar, str) else self.reg_covar
         if continuing and "reg_covar_" in vars(self):
             ridge = self._attribute("reg_covar_", (d,))
@@ -141,7 +142,8 @@ class Elliptical(Fitting):
 
     def _covariances_between(self, rows: Any, columns: Any) -> Array:
         """This block of each covariance matrix, or of the one that is tied: (k or 1, rows, columns)."""
-        covariances, rows = self._parameters()[2][0], np.asarray(rows)[:, None]
+        covariances = self._parameters()[2][0]
+        rows = np.asarray(rows)[:, None]
         return covariances[:, rows] * (rows == columns) if covariances.ndim == 2 else covariances[:, rows, columns]
 
     def _normals(self, want: int) -> Normals:
@@ -152,10 +154,10 @@ class Elliptical(Fitting):
     def _evaluate(self, rows: Rows, want: int) -> Array:
         return rows.evaluate(self._job(rows.summary, want), want)[0]
 
-    def _job(self, summary: Summary, want: int) -> Job:
+    def _job(self, summary: DataSummary, want: int) -> Job:
         """Preparing a job costs more than one row does, so the last is kept for as long as its inputs are the same."""
         global _last_job
-        if summary.has_gaps:  # which make every covariance a matrix
+        if summary.has_missing:  # which make every covariance a matrix
             k, d = np.shape(self.means_)
             require_room(k, d, k * d * d)
         narrow = summary.dtype == FLOAT32 and getattr(self.means_, "dtype", None) == FLOAT32
@@ -167,10 +169,11 @@ class Elliptical(Fitting):
             self.covariance_type,
             self._as_fitted("covariance_type"),
             want,
-            summary.has_gaps,
+            summary.has_missing,
             narrow and summary.magnitude,
         )
-        inputs, last = (key, [(values.shape, values.tobytes()) for values in arrays]), _last_job
+        inputs = (key, [(values.shape, values.tobytes()) for values in arrays])
+        last = _last_job
         if last is None or last[0] != inputs:
             job = self._normals(want).job(FIRST_SET, summary, None if narrow else FLOAT64)
             last = inputs, job._replace(components=Components(*(values.copy() for values in job.components)))
@@ -189,21 +192,26 @@ class Elliptical(Fitting):
             "precisions_cholesky_": structure.to_public(roots),
         }
 
-    def _attributes(self, family: Any, points: Array, sets: Array, source: Source) -> dict[str, Any]:
-        weights, means, covariances, *_ = family.unpack(points)
-        found, summary = self._public(family.structure, weights, means, covariances), source.summary
+    def _attributes(self, family: Any, parameters: Array, set_index: Array, source: Source) -> dict[str, Any]:
+        weights, means, covariances, *_ = family.unpack(parameters)
+        found = self._public(family.structure, weights, means, covariances)
+        summary = source.summary
         if summary.dtype == FLOAT32 and Normals(weights, means, *factorise(covariances)).suit_float32(
             summary.magnitude
         ):
             found = {name: values.astype(FLOAT32) for name, values in found.items()}
-        return found | {"reg_covar_": family.floor.ridge[sets, 0], "resolutions_": family.floor.resolutions[sets]}
+        return found | {
+            "reg_covar_": family.floor.ridge[set_index, 0],
+            "resolutions_": family.floor.resolutions[set_index],
+        }
 
     def _as_plain(self, plain_class: Any) -> Any:
         """A scikit-learn model with copies of our attributes. Settings that it lacks fall back to its defaults."""
         self._require_fitted()
         as_fitted = copy.deepcopy(self)
         as_fitted._restore_settings()
-        plain, ours = plain_class(), vars(as_fitted)
+        plain = plain_class()
+        ours = vars(as_fitted)
         for name in plain.get_params():
             value = ours[name]
             if not isinstance(value, np.random.Generator) and not (isinstance(value, str) and value in _NOT_IN_SKLEARN):

@@ -12,7 +12,7 @@ from ..families.family import FIRST_SET, Array, Family
 from ..families.prior import Prior
 from ..kernels import sweep
 from ..sources.source import Rows, Source
-from ..sources.validation import Rules
+from ..sources.validation import InputRules
 from .likelihood import MaximumLikelihood
 from .limits import require_room
 from .parameters import Allowed, as_distribution, as_parameter
@@ -37,12 +37,13 @@ def _columns(used: Array, x: Any) -> Any:
 
 def _log_bases(distribution: ExponentialFamily, rows: Rows) -> Array:
     """(sets, rows)."""
-    sets, d = 1 if rows.summary.sparse else len(rows.x), rows.summary.n_features
+    set_index = 1 if rows.summary.sparse else len(rows.x)
+    d = rows.summary.n_features
     pieces = (
         piece.x if piece.x.ndim == 2 else piece.x.reshape(-1, d)
-        for _, piece in rows.pieces(1 if rows.summary.sparse else 8 * d * sets)
+        for _, piece in rows.pieces(1 if rows.summary.sparse else 8 * d * set_index)
     )
-    return np.concatenate([np.reshape(distribution.log_base(x), (sets, -1)) for x in pieces], axis=1)
+    return np.concatenate([np.reshape(distribution.log_base(x), (set_index, -1)) for x in pieces], axis=1)
 
 
 def _mean_log_base(distribution: ExponentialFamily, rows: Rows) -> Array:
@@ -84,9 +85,9 @@ class ExponentialMixture(MaximumLikelihood):
     def _transforms(self) -> bool:
         return getattr(type(self._distribution()), "statistics", None) is not ExponentialFamily.statistics
 
-    def _rules(self) -> Rules:
+    def _input_rules(self) -> InputRules:
         check = getattr(self._distribution(), "check", None)
-        return Rules(sparse=not self._transforms(), check_support=check, n_jobs=self.n_jobs)
+        return InputRules(sparse=not self._transforms(), check_support=check, n_jobs=self.n_jobs)
 
     def _width(self) -> int:
         return int(self._attribute("n_features_in_", ())) if self._transforms() else super()._width()
@@ -95,8 +96,10 @@ class ExponentialMixture(MaximumLikelihood):
         return source.transformed(partial(_statistics, self._distribution())) if self._transforms() else source
 
     def _family(self, source: Source, continuing: bool = False) -> tuple[Family, Source]:
-        bases, source = source.average(partial(_mean_log_base, self._distribution())), self._swept(source)
-        k, m = int(self.n_components), source.summary.n_features
+        bases = source.average(partial(_mean_log_base, self._distribution()))
+        source = self._swept(source)
+        k = int(self.n_components)
+        m = source.summary.n_features
         require_room(k, m, k * m)
         given = self._initial_values(k, m)
         if continuing or self._is_warm():
@@ -106,7 +109,9 @@ class ExponentialMixture(MaximumLikelihood):
             source = source.transformed(partial(_columns, used))
             given = {name: values[:, used] if name == "means" else values for name, values in given.items()}
         family = Exponential(self._distribution(), k, source.summary.n_features, bases)
-        family.given, family.used, family.width = given, used, m
+        family.given = given
+        family.used = used
+        family.width = m
         return family, source
 
     def _used_columns(self, source: Source, means: Any) -> Array | None:
@@ -127,7 +132,8 @@ class ExponentialMixture(MaximumLikelihood):
         if self.weights_init is not None:
             given["weights"] = as_distribution(self.weights_init, "weights_init", (k,))
         if self.means_init is not None:
-            means, (low, high) = as_parameter(self.means_init, "means_init", (k, m)), self._distribution().bounds
+            means = as_parameter(self.means_init, "means_init", (k, m))
+            low, high = self._distribution().bounds
             if means.min() < low or means.max() > high:
                 raise ValueError(f"means_init must lie between {low} and {high}.")
             given["means"] = means
@@ -136,21 +142,21 @@ class ExponentialMixture(MaximumLikelihood):
     def _mean_statistics(self) -> Array:
         return np.asarray(self.means_, float)
 
-    def _point(self, family: Any) -> Array:
+    def _as_batch(self, family: Any) -> Array:
         return family.pack(np.asarray(self.weights_)[None], family.narrowed(self._mean_statistics()[None]))
 
     def _fitted_prior(self, family: Any, sample_size: Array) -> Prior | None:
         prior = super()._fitted_prior(family, sample_size)
         return prior and prior._replace(targets=family.narrowed(prior.targets))
 
-    def _prior_attributes(self, problem: Any, points: Array) -> dict[str, Any]:
-        found = super()._prior_attributes(problem, points)
+    def _prior_attributes(self, problem: Any, parameters: Array) -> dict[str, Any]:
+        found = super()._prior_attributes(problem, parameters)
         if problem.prior is not None:
             found["shrinkage_targets_"] = problem.family.widened(problem.prior.targets)
         return found
 
-    def _attributes(self, family: Any, points: Array, sets: Array, source: Source) -> dict[str, Any]:
-        weights, means = family.unpack(points)
+    def _attributes(self, family: Any, parameters: Array, set_index: Array, source: Source) -> dict[str, Any]:
+        weights, means = family.unpack(parameters)
         return {"weights_": weights, "means_": family.widened(means)}
 
     def _n_parameters(self) -> int:
@@ -158,12 +164,10 @@ class ExponentialMixture(MaximumLikelihood):
         return k - 1 + k * self._distribution().n_parameters(m)
 
     def _evaluate(self, rows: Rows, want: int) -> Array:
-        family, swept = (
-            Exponential(self._distribution(), len(self.means_), len(self.means_[0]), np.zeros(1)),
-            self._swept(rows),
-        )
+        family = Exponential(self._distribution(), len(self.means_), len(self.means_[0]), np.zeros(1))
+        swept = self._swept(rows)
         self._require_statistics(swept.summary.n_features)
-        results = swept.evaluate(family.job(self._point(family), FIRST_SET, swept.summary), want)[0]
+        results = swept.evaluate(family.job(self._as_batch(family), FIRST_SET, swept.summary), want)[0]
         if want in (sweep.SCORES, sweep.LOG_JOINT):
             results.T[:] += _log_bases(self._distribution(), rows)[0]
         return results
@@ -251,8 +255,8 @@ class MultinomialMixture(ExponentialMixture):
     def _trials(self) -> Array:
         return self._attribute("n_trials_", (len(self.means_),)) if hasattr(self, "n_trials_") else np.ones(1)
 
-    def _attributes(self, family: Any, points: Array, sets: Array, source: Source) -> dict[str, Any]:
-        weights, means = family.unpack(points)
+    def _attributes(self, family: Any, parameters: Array, set_index: Array, source: Source) -> dict[str, Any]:
+        weights, means = family.unpack(parameters)
         return {
             "weights_": weights,
             "means_": family.widened(Multinomial.probabilities(means)),

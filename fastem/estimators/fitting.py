@@ -1,4 +1,4 @@
-"""The fit that every estimator shares: choose starts, climb, rank, and publish the winner."""
+"""The fit that every estimator shares: choose starts, run EM, rank, and publish the winner."""
 
 import contextlib
 import warnings
@@ -9,14 +9,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..em import Climb
+from ..em import Run
 from ..families.family import Array, Family, Problem
 from ..families.prior import Prior, joined
 from ..kernels.blas import serial_blas
 from ..solving import Solution, Solver
 from ..sources.sampling import fingerprints
 from ..sources.source import Rows, Source
-from ..sources.validation import LARGEST, Rules, as_labels
+from ..sources.validation import LARGEST, InputRules, as_labels
 from ..starts.choose import METHODS, Starts, choose_start
 from ..starts.effort import Effort
 from ..stopping import Stopping
@@ -36,13 +36,13 @@ class Fits(NamedTuple):
     """The fitted attributes of one estimator on many data sets, each with a leading axis."""
 
     attributes: dict[str, Any]
-    trail: Array  # (passes, sets)
+    history: Array  # (passes, sets)
     failed: Array
     spikes: Array  # (sets, k)
 
     def of(self, index: int) -> dict[str, Any]:
         found = attributes_of(self.attributes, index)
-        found["lower_bounds_"] = self.trail[: found["n_iter_"], index].tolist()
+        found["lower_bounds_"] = self.history[: found["n_iter_"], index].tolist()
         return found
 
 
@@ -98,11 +98,11 @@ class Fitting(Inference):
         """The family for these data, and the source that it sweeps. If `continuing`, keep the fitted floor."""
 
     @abstractmethod
-    def _point(self, family: Family) -> Array:
-        """The fitted attributes as a batch of one point."""
+    def _as_batch(self, family: Family) -> Array:
+        """The fitted attributes as flat parameters, in a batch of one."""
 
     @abstractmethod
-    def _attributes(self, family: Any, points: Array, sets: Array, source: Source) -> dict[str, Any]:
+    def _attributes(self, family: Any, parameters: Array, set_index: Array, source: Source) -> dict[str, Any]:
         """The reverse, for a batch."""
 
     def _shrinkage(self) -> float | None:
@@ -113,11 +113,11 @@ class Fitting(Inference):
         """The prior of the last fit, for data sets of these sizes."""
         return None
 
-    def _prior_attributes(self, problem: Problem, points: Array) -> dict[str, Any]:
+    def _prior_attributes(self, problem: Problem, parameters: Array) -> dict[str, Any]:
         """The reverse, for a batch."""
         return {}
 
-    def _likelihood_attributes(self, problem: Problem, result: Climb) -> dict[str, Any]:
+    def _likelihood_attributes(self, problem: Problem, result: Run) -> dict[str, Any]:
         return {}
 
     def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
@@ -146,7 +146,8 @@ class Fitting(Inference):
             The component of each row where it is known, and -1 elsewhere.
         """
         with self._all_or_nothing():
-            rules, reset = self._fitting_rules(), not self._is_warm()
+            rules = self._fit_input_rules()
+            reset = not self._is_warm()
             if labels is None:
                 source = self._source(X, sample_weight, rules, reset)
             else:
@@ -169,7 +170,7 @@ class Fitting(Inference):
         `source` must give the same blocks each time that it is iterated. A block is X, or (X, sample_weight).
         """
         with self._all_or_nothing():
-            self._fit_source(self._blocks(source, self._fitting_rules(), reset=not self._is_warm()))
+            self._fit_source(self._blocks(source, self._fit_input_rules(), reset=not self._is_warm()))
         return self
 
     def summary(self) -> Summary:
@@ -180,8 +181,8 @@ class Fitting(Inference):
     def _leading_columns(self) -> dict[str, Array]:
         return {"weight": self.weights_}
 
-    def _fitting_rules(self) -> Rules:
-        return self._rules()._replace(largest=LARGEST, any_order=True)
+    def _fit_input_rules(self) -> InputRules:
+        return self._input_rules()._replace(largest=LARGEST, any_order=True)
 
     def _is_warm(self) -> bool:
         warm = self.warm_start and "means_" in vars(self)
@@ -237,62 +238,72 @@ class Fitting(Inference):
                 "another's mass, which inflates the likelihood. Use fewer components, or a larger reg_covar."
             )
 
-    def _stopping(self, family: Family, source: Source, sets: Array) -> Stopping:
+    def _stopping(self, family: Family, source: Source, set_index: Array) -> Stopping:
         if isinstance(self.tol, str):
-            return Stopping(family.tolerance(source.summary)[sets], self.max_iter, projected=True)
-        return Stopping(self.tol / self._objective_unit(source)[sets], self.max_iter)
+            return Stopping(family.tolerance(source.summary)[set_index], self.max_iter, projected=True)
+        return Stopping(self.tol / self._objective_unit(source)[set_index], self.max_iter)
 
     def _solve(self, source: Source, rng: np.random.Generator, verbose: int = 0, continuing: bool = False) -> Fits:
         """Fit every data set of the source. The estimator is only read. If `continuing`, keep its floor and prior."""
         fingerprint = fingerprints(source)
         family, source = self._family(source, continuing)
         require_room(family.k, family.d, family.size * self.n_init)
-        warm, shrinkage = continuing or self._is_warm(), self._shrinkage() if family.shrinkable else 0
+        warm = continuing or self._is_warm()
+        shrinkage = self._shrinkage() if family.shrinkable else 0
         tries = 1 if warm or family.k == 1 or family.given.keys() == family.fields.keys() else self.n_init
-        sets = np.arange(len(source.summary.totals)).repeat(tries)
+        set_index = np.arange(len(source.summary.totals)).repeat(tries)
 
         # Small matrices never wake BLAS's threads, and setting the limit takes time.
         blas = serial_blas() if family.size * source.summary.n_rows > 2**18 else contextlib.nullcontext()
         with blas, fit_reporter(type(self).__name__, verbose, self.verbose_interval) as reporter:
-            effort, stopping = Effort(source, reporter.start), self._stopping(family, source, sets)
-            solver = Solver(family, source, sets, tries, stopping, self.accelerate, effort, reporter.iteration)
-            starts = self._warm_starts(family, len(sets)) if warm else self._starts(solver, rng)
+            effort = Effort(source, reporter.start)
+            stopping = self._stopping(family, source, set_index)
+            solver = Solver(family, source, set_index, tries, stopping, self.accelerate, effort, reporter.iteration)
+            starts = self._warm_starts(family, len(set_index)) if warm else self._starts(solver, rng)
             if continuing and "n_samples_seen_" in vars(self):
-                solution = solver.under(self._fitted_prior(family, source.summary.sample_size), starts.points)
+                solution = solver.under(self._fitted_prior(family, source.summary.sample_size), starts.parameters)
             elif warm and self._is_same_problem(fingerprint):
                 previous = self.lower_bound_ / self._objective_unit(source)[0]
-                solution = solver.under(self._fitted_prior(family, source.summary.sample_size), starts.points, previous)
+                solution = solver.under(
+                    self._fitted_prior(family, source.summary.sample_size), starts.parameters, previous
+                )
             else:
                 solution = solver.solve(shrinkage, starts)
             return self._published(solver, solution, fingerprint)
 
     def _starts(self, solver: Solver, rng: np.random.Generator) -> Starts:
-        family, source, effort = solver.family, solver.source, solver.effort
+        family = solver.family
+        source = solver.source
+        effort = solver.effort
         tries = [choose_start(family, source, self.init_params, rng, effort) for _ in range(solver.tries)]
-        by_problem = np.arange(len(solver.sets)).reshape(solver.tries, -1).T.ravel()
-        points = np.concatenate([starts.points for starts in tries])[by_problem]
+        by_problem = np.arange(len(solver.set_index)).reshape(solver.tries, -1).T.ravel()
+        parameters = np.concatenate([starts.parameters for starts in tries])[by_problem]
         priors = [starts.prior for starts in tries if starts.prior is not None]
-        return Starts(points, joined(priors).take(by_problem) if priors else None)
+        return Starts(parameters, joined(priors).take(by_problem) if priors else None)
 
     def _warm_starts(self, family: Family, count: int) -> Starts:
-        return Starts(self._point(family).repeat(count, axis=0))
+        return Starts(self._as_batch(family).repeat(count, axis=0))
 
     def _is_same_problem(self, fingerprint: Array) -> bool:
         """Whether a warm start goes on with the last fit's objective: the same data, and the same shrinkage."""
         return bool(np.allclose(fingerprint, getattr(self, "data_fingerprint_", np.nan), rtol=1e-12, atol=0))
 
     def _published(self, solver: Solver, solution: Solution, fingerprint: Array) -> Fits:
-        family, source, (result, prior) = solver.family, solver.source, solution
-        spikes = family.spikes(result.points, solver.sets, prior)
+        family = solver.family
+        source = solver.source
+        result, prior = solution
+        spikes = family.spikes(result.parameters, solver.set_index, prior)
         best = solver.winners(solution, spikes, family.k)
-        points, sets, unit = result.points[best], solver.sets[best], self._objective_unit(source)
-        problem = Problem(family, source, sets, prior and prior.take(best))
-        parameters = self._attributes(family, points, sets, source)
+        parameters = result.parameters[best]
+        set_index = solver.set_index[best]
+        unit = self._objective_unit(source)
+        problem = Problem(family, source, set_index, prior and prior.take(best))
+        fitted = self._attributes(family, parameters, set_index, source)
         attributes = {
-            **parameters,
-            **self._prior_attributes(problem, points),
+            **fitted,
+            **self._prior_attributes(problem, parameters),
             **self._likelihood_attributes(problem, result.take(best)),
-            "fitted_settings_": self._record(parameters, source),
+            "fitted_settings_": self._record(fitted, source),
             "sample_size_": source.summary.sample_size,
             "converged_": result.converged[best],
             "n_iter_": result.n_passes[best],
@@ -301,9 +312,12 @@ class Fitting(Inference):
             "n_samples_seen_": source.summary.totals,
             "data_fingerprint_": fingerprint,
         }
-        return Fits(attributes, result.trail[:, best] * unit, solver.failed(solution)[best], spikes[best])
+        return Fits(attributes, result.history[:, best] * unit, solver.failed(solution)[best], spikes[best])
 
     def __sklearn_tags__(self) -> Any:
-        tags, rules = super().__sklearn_tags__(), self._rules()
-        tags.array_api_support, tags.input_tags.sparse, tags.input_tags.allow_nan = False, rules.sparse, rules.gaps
+        tags = super().__sklearn_tags__()
+        rules = self._input_rules()
+        tags.array_api_support = False
+        tags.input_tags.sparse = rules.sparse
+        tags.input_tags.allow_nan = rules.missing
         return tags

@@ -10,7 +10,7 @@ from ..families.family import Array, Family
 from ..families.gaussian import Gaussian
 from ..families.structure import CODES, NAMES, ONE_COLUMN_CODES
 from ..sources.source import Rows, Source
-from ..sources.validation import Rules, grouped_by_pattern
+from ..sources.validation import InputRules, grouped_by_pattern
 from .conditioning import Conditioning
 from .elliptical import Elliptical
 from .likelihood import MaximumLikelihood
@@ -146,9 +146,9 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
     ) -> None:
         self._store(locals())
 
-    def _rules(self) -> Rules:
+    def _input_rules(self) -> InputRules:
         advice = "To treat NaN cells as unobserved, set missing='marginalize'."
-        return Rules(gaps=self.missing == "marginalize", gaps_advice=advice, n_jobs=self.n_jobs)
+        return InputRules(missing=self.missing == "marginalize", missing_advice=advice, n_jobs=self.n_jobs)
 
     def _family(self, source: Source, continuing: bool = False) -> tuple[Family, Source]:
         family = Gaussian(*self._settings(source, continuing), self.fixed)
@@ -162,7 +162,7 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
     def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
         return super()._record(attributes, source) | {"fixed": sorted(self.fixed)}
 
-    def _point(self, family: Family) -> Array:
+    def _as_batch(self, family: Family) -> Array:
         return family.pack(*self._parameters())
 
     def _n_parameters(self) -> int:
@@ -175,7 +175,7 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
         return sum(count for name, count in counts.items() if name not in self._as_fitted("fixed"))
 
     def _evaluate(self, rows: Rows, want: int) -> Array:
-        if not rows.summary.has_gaps:
+        if not rows.summary.has_missing:
             return super()._evaluate(rows, want)
         rows, order = grouped_by_pattern(rows)
         grouped = super()._evaluate(rows, want)

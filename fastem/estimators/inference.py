@@ -14,9 +14,9 @@ from sklearn.utils.validation import validate_data
 from ..families.family import Array
 from ..kernels import sweep
 from ..sources.blocks import Blocks, BlockSource, Slices, is_block_source, is_on_disk
-from ..sources.cluster import DaskBlocks, by_rows
+from ..sources.distributed import DaskBlocks, by_rows
 from ..sources.source import Rows, Source
-from ..sources.validation import Rules, as_matrix, as_rows, as_weights, is_lazy
+from ..sources.validation import InputRules, as_matrix, as_rows, as_weights, is_lazy
 from .parameters import JOBS, Allowed, check_settings, whole
 from .subclasses import ignored_overrides
 
@@ -34,7 +34,7 @@ class Inference(DensityMixin, BaseEstimator):
         cls._ignored_overrides = ignored_overrides(cls)
 
     @abstractmethod
-    def _rules(self) -> Rules:
+    def _input_rules(self) -> InputRules:
         """The data that the model accepts."""
 
     @abstractmethod
@@ -94,7 +94,7 @@ class Inference(DensityMixin, BaseEstimator):
                 f"X has {width} features, but {type(self).__name__} is expecting {self._width()} features as input."
             )
 
-    def _source(self, X: Any, sample_weight: Any, rules: Rules, reset: bool) -> Source:
+    def _source(self, X: Any, sample_weight: Any, rules: InputRules, reset: bool) -> Source:
         source: BlockSource
         if is_lazy(X):
             source = DaskBlocks(X, sample_weight, rules)
@@ -110,12 +110,12 @@ class Inference(DensityMixin, BaseEstimator):
         self._check_columns(source.first, source.summary.n_features, reset)
         return source
 
-    def _blocks(self, blocks: Any, rules: Rules, reset: bool) -> Blocks:
+    def _blocks(self, blocks: Any, rules: InputRules, reset: bool) -> Blocks:
         source = Blocks(blocks, rules)
         self._check_columns(source.first, source.summary.n_features, reset)
         return source
 
-    def _rows(self, X: Any, sample_weight: Any, rules: Rules, purpose: str, reset: bool = False) -> Rows:
+    def _rows(self, X: Any, sample_weight: Any, rules: InputRules, purpose: str, reset: bool = False) -> Rows:
         if is_lazy(X) or (is_on_disk(X) and not isinstance(X, np.ndarray)):
             raise ValueError(f"{purpose} needs X in memory or memory-mapped, not in HDF5, Zarr or Dask.")
         rows = self._source(np.asarray(X) if isinstance(X, np.memmap) else X, sample_weight, rules, reset)
@@ -129,7 +129,9 @@ class Inference(DensityMixin, BaseEstimator):
         if is_lazy(X):
             return self._lazily(*by_rows(X), want)
         with np.errstate(all="ignore"):
-            results = list(self._source(X, None, self._rules(), reset=False).map(partial(self._evaluate, want=want)))
+            results = list(
+                self._source(X, None, self._input_rules(), reset=False).map(partial(self._evaluate, want=want))
+            )
         return results[0] if len(results) == 1 else np.concatenate(results)
 
     def _lazily(self, X: Any, columns: Any, want: int) -> Any:
@@ -149,9 +151,9 @@ class Inference(DensityMixin, BaseEstimator):
         self._require_fitted()
         source: Source
         if not is_block_source(X):
-            source = self._source(X, sample_weight, self._rules(), reset=False)
+            source = self._source(X, sample_weight, self._input_rules(), reset=False)
         elif sample_weight is None:
-            source = self._blocks(X, self._rules(), reset=False)
+            source = self._blocks(X, self._input_rules(), reset=False)
         else:
             raise ValueError("sample_weight cannot go with a source of blocks. Make each block (X, sample_weight).")
         mean = source.mean(per_row, values_per_row=max(1, len(self.weights_) // 8))
@@ -180,7 +182,9 @@ class Inference(DensityMixin, BaseEstimator):
         """Draw rows (n_samples, n_features), grouped by component, and their components (n_samples,)."""
         self._require_fitted()
         check_settings({"n_samples": n_samples}, {"n_samples": whole(1)})
-        rng, weights, draw = generator(self.random_state), np.asarray(self.weights_, float), self._sampler()
+        rng = generator(self.random_state)
+        weights = np.asarray(self.weights_, float)
+        draw = self._sampler()
         counts = rng.multinomial(n_samples, weights / weights.sum())
         rows = np.concatenate([draw(k, count, rng) for k, count in enumerate(counts) if count])
         return rows, np.arange(len(counts)).repeat(counts)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.special import entr, logsumexp
 
-from ..em import Climb
+from ..em import Run
 from ..families.family import FIRST_SET, Array, Family, Problem
 from ..families.prior import Prior
 from ..kernels import sweep
@@ -68,27 +68,30 @@ class MaximumLikelihood(Fitting):
         prior = Prior(np.array([self.shrinkage_]), self.pseudo_rows_[None], self.shrinkage_targets_[None], np.ones(1))
         return prior.take(np.zeros(len(sample_size), int))._replace(sample_size=sample_size)
 
-    def _prior_attributes(self, problem: Problem, points: Array) -> dict[str, Any]:
-        prior, count = problem.prior, len(points)
+    def _prior_attributes(self, problem: Problem, parameters: Array) -> dict[str, Any]:
+        prior = problem.prior
+        count = len(parameters)
         return {
             "shrinkage_": np.zeros(count) if prior is None else prior.shrinkage,
             "pseudo_rows_": np.zeros((count, problem.family.k)) if prior is None else prior.pseudo_rows(),
             "shrinkage_targets_": np.empty((count, 0)) if prior is None else prior.targets,
-            "log_prior_": problem.log_prior(points),
+            "log_prior_": problem.log_prior(parameters),
         }
 
-    def _likelihood_attributes(self, problem: Problem, result: Climb) -> dict[str, Any]:
+    def _likelihood_attributes(self, problem: Problem, result: Run) -> dict[str, Any]:
         """The objective is one M-step old, and counts any prior and labels. Where that shows, take one more pass.
 
         A fit that is cut short may be one step of many, and is spared it.
         """
-        family, source, sample_size = problem.family, problem.source, problem.source.summary.sample_size
+        family = problem.family
+        source = problem.source
+        sample_size = problem.source.summary.sample_size
         labelled = isinstance(source, Rows) and source.known is not None
         unsettled = ~(abs(result.last_gains()) * sample_size < 1e-3)  # nats: the criteria are shown to 0.01
         differs = labelled or problem.prior is not None or unsettled[result.converged].any()
         likelihood = result.objective
-        if result.converged.any() and (differs or family.is_penalised(result.points, problem.sets)):
-            likelihood = family.log_likelihood(source.unlabelled(), result.points, problem.sets)
+        if result.converged.any() and (differs or family.is_penalised(result.parameters, problem.set_index)):
+            likelihood = family.log_likelihood(source.unlabelled(), result.parameters, problem.set_index)
         return {"log_likelihood_": np.where(result.converged, likelihood * sample_size, np.nan)}
 
     @abstractmethod
@@ -123,7 +126,8 @@ class MaximumLikelihood(Fitting):
         Returns `log_likelihood`, `elbo`, `expected_log_joint`, `entropy` and `kl`, as totals.
         """
         self._require_fitted()
-        rows, k = self._rows(X, sample_weight, self._rules(), "elbo"), len(self.weights_)
+        rows = self._rows(X, sample_weight, self._input_rules(), "elbo")
+        k = len(self.weights_)
         if responsibilities is not None:
             responsibilities = as_distribution(responsibilities, "responsibilities", (rows.summary.n_rows, k))
         totals = np.zeros(3)
@@ -132,10 +136,8 @@ class MaximumLikelihood(Fitting):
                 joint = self._evaluate(piece, sweep.LOG_JOINT).astype(float, copy=False)
                 scores = logsumexp(joint, axis=1)
                 q = np.exp(joint - scores[:, None]) if responsibilities is None else responsibilities[span]
-                parts, weights = (
-                    np.stack([scores, (q * joint).sum(axis=1, where=q > 0), entr(q).sum(axis=1)]),
-                    piece.row_weights()[0],
-                )
+                parts = np.stack([scores, (q * joint).sum(axis=1, where=q > 0), entr(q).sum(axis=1)])
+                weights = piece.row_weights()[0]
                 totals += (parts * weights).sum(axis=1, where=weights > 0)
         likelihood, expected, entropy = (totals * (rows.summary.sample_size[0] / rows.summary.counted[0])).tolist()
         return Bound(likelihood, expected + entropy, expected, entropy, max(likelihood - expected - entropy, 0.0))
@@ -151,7 +153,7 @@ class MaximumLikelihood(Fitting):
             fitted = "means_" in vars(self)
             if fitted:
                 self._require_continuable()
-            source = self._source(X, sample_weight, self._fitting_rules(), reset=not fitted)
+            source = self._source(X, sample_weight, self._fit_input_rules(), reset=not fitted)
             if fitted and "n_samples_seen_" not in vars(self):  # parameters that were set by hand serve as the start
                 self._fit_source(source, continuing=True)
                 return self
@@ -169,24 +171,29 @@ class MaximumLikelihood(Fitting):
         return self
 
     def _step(self, family: Family, source: Source) -> None:
-        point, weight = self._point(family), float(source.summary.totals[0])
-        rows, before = source.summary.sample_size, np.array([self.sample_size_])
+        parameters = self._as_batch(family)
+        weight = float(source.summary.totals[0])
+        rows = source.summary.sample_size
+        before = np.array([self.sample_size_])
         prior = self._fitted_prior(family, before + rows)
-        likelihood, statistics = family.e_step(source, point, FIRST_SET)
+        likelihood, statistics = family.e_step(source, parameters, FIRST_SET)
         if statistics is not None:
-            old = family.implied(point, FIRST_SET, self._fitted_prior(family, before))
+            old = family.implied(parameters, FIRST_SET, self._fitted_prior(family, before))
             step = step_size(weight / (self.n_samples_seen_ + weight), rows, first_size(family))[:, None]
-            point = family.m_step(family.blend(old, statistics, step, point), point, FIRST_SET, prior)
-        if not (np.isfinite(likelihood) & family.valid(point))[0]:
+            parameters = family.m_step(family.blend(old, statistics, step, parameters), parameters, FIRST_SET, prior)
+        if not (np.isfinite(likelihood) & family.valid(parameters))[0]:
             raise ValueError(self._failure)
-        self._publish_point(Problem(family, source, FIRST_SET, prior), point)
+        self._publish_parameters(Problem(family, source, FIRST_SET, prior), parameters)
         self._count(source, self.n_samples_seen_, self.sample_size_)
-        self.lower_bound_, self.n_iter_, self.converged_ = float(likelihood[0]) + self.log_prior_, 1, False
+        self.lower_bound_ = float(likelihood[0]) + self.log_prior_
+        self.n_iter_ = 1
+        self.converged_ = False
         self.lower_bounds_ = [self.lower_bound_]
 
     def _start_again(self, kept: FirstRows, batch: Source) -> None:
         """Fit the rows so far from scratch. Each component keeps the number of the old one that is most like it."""
-        rows, seen = as_rows(kept[0], self._fitting_rules(), kept[1]), (self.n_samples_seen_, self.sample_size_)
+        rows = as_rows(kept[0], self._fit_input_rules(), kept[1])
+        seen = (self.n_samples_seen_, self.sample_size_)
         old_labels = self._evaluate(rows, sweep.LABELS)
         del self.means_  # so that even `warm_start` begins anew
         self._fit_source(rows)
@@ -194,7 +201,7 @@ class MaximumLikelihood(Fitting):
         order = best_match(self._evaluate(rows, sweep.LABELS), old_labels, family.k).argsort()
         prior = self._fitted_prior(family, source.summary.sample_size)
         problem = Problem(family, source, FIRST_SET, prior and prior.reordered(order))
-        self._publish_point(problem, family.reordered(self._point(family), order[None]))
+        self._publish_parameters(problem, family.reordered(self._as_batch(family), order[None]))
         self._count(batch, *seen)
 
     def _count(self, batch: Source, weight: float, sample_size: float) -> None:
@@ -203,7 +210,7 @@ class MaximumLikelihood(Fitting):
         self.sample_size_ = sample_size + float(batch.summary.sample_size[0])
         self.log_likelihood_ = self.data_fingerprint_ = math.nan
 
-    def _publish_point(self, problem: Problem, point: Array) -> None:
-        found = self._attributes(problem.family, point, FIRST_SET, problem.source)
-        found |= self._prior_attributes(problem, point) | {"fitted_settings_": self._record(found, problem.source)}
+    def _publish_parameters(self, problem: Problem, parameters: Array) -> None:
+        found = self._attributes(problem.family, parameters, FIRST_SET, problem.source)
+        found |= self._prior_attributes(problem, parameters) | {"fitted_settings_": self._record(found, problem.source)}
         self.__dict__.update(attributes_of(found, 0))

@@ -3,7 +3,8 @@
 from ..sources.source import Rows, Source
 from ..sources.validation import grouped_by_pattern, require_observed
 
-MOST_COMPONENTS, MOST_PARAMETERS = 2**16, 2**26
+MOST_COMPONENTS = 2**16
+MOST_PARAMETERS = 2**26
 
 
 def require_rows(n_components: int, counted: float) -> None:
@@ -16,7 +17,7 @@ def require_rows(n_components: int, counted: float) -> None:
 
 def ready_to_fit(source: Source, n_components: int) -> Source:
     require_rows(n_components, source.summary.counted.min())
-    if not source.summary.has_gaps:
+    if not source.summary.has_missing:
         return source
     require_observed(source)
     return grouped_by_pattern(source)[0] if isinstance(source, Rows) and len(source.x) == 1 else source

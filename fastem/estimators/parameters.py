@@ -85,7 +85,8 @@ def inverted(covariances: Array) -> Array:
 
 def as_positions(columns: Any, names: list[Any]) -> Array:
     """Distinct column positions, from one or more positions or names."""
-    d, positions = len(names), []
+    d = len(names)
+    positions = []
     for column in [columns] if isinstance(columns, str) or not np.iterable(columns) else columns:
         if isinstance(column, str) and column in names:
             positions.append(names.index(column))

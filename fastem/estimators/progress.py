@@ -37,7 +37,7 @@ def fit_reporter(title: str, verbose: int, interval: int) -> Iterator[Reporter]:
             shown.set_postfix_str(f"start, {step}")
             keep(f"start, {step}")
 
-        def iteration(passes: int, objective: Array, points: Array) -> None:
+        def iteration(passes: int, objective: Array, parameters: Array) -> None:
             shown.set_postfix_str(f"objective {objective.max():.6f}", refresh=passes % interval == 0)
             shown.update()
             if passes % interval == 0:

@@ -37,7 +37,8 @@ def _from_winner(name: str) -> Callable[..., Any]:
     def method(self: "GaussianMixtureIC", X: Any, *arguments: Any, **options: Any) -> Any:
         return getattr(self._winner(), name)(X, *arguments, **options)
 
-    method.__name__, method.__doc__ = name, f"`best_estimator_.{name}`."
+    method.__name__ = name
+    method.__doc__ = f"`best_estimator_.{name}`."
     return method
 
 
@@ -84,8 +85,13 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         missing: str = "raise",
         shrinkage: float | str = "auto",
     ) -> None:
-        self.n_components, self.covariance_types, self.criterion = n_components, covariance_types, criterion
-        self.random_state, self.n_jobs, self.verbose, self.missing = random_state, n_jobs, verbose, missing
+        self.n_components = n_components
+        self.covariance_types = covariance_types
+        self.criterion = criterion
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.missing = missing
         self.shrinkage = shrinkage
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -96,16 +102,20 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         )
         sizes = np.unique(np.atleast_1d(self.n_components))
         with np.errstate(all="ignore"), serial_blas():
-            source = ready_to_fit(model._source(X, sample_weight, model._fitting_rules(), reset=True), sizes[0])
+            source = ready_to_fit(model._source(X, sample_weight, model._fit_input_rules(), reset=True), sizes[0])
             results, best = self._search(model, source, sizes)
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update({name: value for name, value in vars(model).items() if name.endswith("_in_")})
-        self.results_, self.best_index_, self.best_estimator_ = results, best, model
+        self.results_ = results
+        self.best_index_ = best
+        self.best_estimator_ = model
         return self
 
     def _search(self, model: GaussianMixture, source: Source, sizes: Array) -> tuple[dict[str, Array], int]:
         """Fit `model` as the winner. Returns the table, and the winner's row."""
-        d, total, names = source.summary.n_features, source.summary.sample_size[0], self.covariance_types
+        d = source.summary.n_features
+        total = source.summary.sample_size[0]
+        names = self.covariance_types
         names = list(
             dict.fromkeys(map(str, np.atleast_1d((CODES if d > 1 else ONE_COLUMN_CODES) if names is None else names)))
         )
@@ -114,7 +124,8 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         families = [Cautious(Structure.named(name, int(possible[-1]), d), columns, None) for name in names]
         largest = max(families, key=lambda family: family.size)
         require_room(largest.k, largest.d, len(possible) * largest.size)
-        grid, found = Grid(largest, source, possible, model._shrinkage(), generator(self.random_state)), []
+        grid = Grid(largest, source, possible, model._shrinkage(), generator(self.random_state))
+        found = []
         with bar(len(names), type(self).__name__, "structure", self.verbose) as shown:
             for family in families:
                 found.append(grid.fit(family))
@@ -133,19 +144,22 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
                 model.__dict__.update(finished[leaders[0]])
                 return results, leaders[0]
             i, j = divmod(waiting[0], len(sizes))
-            cell = self._finish(model, families[i], found[i].points[j], j, grid)
+            cell = self._finish(model, families[i], found[i].parameters[j], j, grid)
             finished[waiting[0]] = dict(vars(model))
             for column, value in zip(found[i][1:], cell[1:], strict=True):
                 column[j] = value[0]
 
     @staticmethod
-    def _finish(model: GaussianMixture, padded: Cautious, point: Array, index: int, grid: Grid) -> Cells:
-        k, source = int(grid.sizes[index]), grid.source
+    def _finish(model: GaussianMixture, padded: Cautious, parameters: Array, index: int, grid: Grid) -> Cells:
+        k = int(grid.sizes[index])
+        source = grid.source
         family = Cautious(padded.structure._replace(k=k), padded.columns, None)
-        point = grid.retry(family, family.pack(*(values[:, :k] for values in padded.unpack(point[None]))), index)
+        parameters = grid.retry(
+            family, family.pack(*(values[:, :k] for values in padded.unpack(parameters[None]))), index
+        )
         model.set_params(n_components=k, covariance_type=family.structure.name)
         stopping = Stopping(family.tolerance(source.summary), model.max_iter, projected=True)
-        solver, solution, cell = grid.finish(family, point, np.array([k]), stopping)
+        solver, solution, cell = grid.finish(family, parameters, np.array([k]), stopping)
         model.__dict__.update(model._published(solver, solution, fingerprints(source)).of(0))
         return cell
 
@@ -170,7 +184,8 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
 
     def summary(self) -> Summary:
         """The three best cells, and the winner's own summary."""
-        winner, results = self._winner(), self.results_
+        winner = self._winner()
+        results = self.results_
         values = results[self.criterion]
         leaders = [
             f"{results['covariance_type'][i]}, {results['n_components'][i]}: {values[i]:.2f}"
@@ -187,10 +202,11 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
 
 
 def _table(names: list[str], sizes: Array, found: list[Cells], d: int, n: float) -> dict[str, Array]:
-    degenerate, likelihoods = np.ones((len(names), len(sizes)), bool), np.full((2, len(names), len(sizes)), np.nan)
+    degenerate = np.ones((len(names), len(sizes)), bool)
+    likelihoods = np.full((2, len(names), len(sizes)), np.nan)
     for i, cells in enumerate(found):
-        degenerate[i, : len(cells.points)] = cells.degenerate
-        likelihoods[:, i, : len(cells.points)] = np.where(cells.degenerate, np.nan, cells[1:3])
+        degenerate[i, : len(cells.parameters)] = cells.degenerate
+        likelihoods[:, i, : len(cells.parameters)] = np.where(cells.degenerate, np.nan, cells[1:3])
     likelihood, classification = likelihoods.reshape(2, -1)
     free = np.array(
         [k * (d + 1) - 1 + Structure.named(name, k, d).n_parameters() for name in names for k in sizes.tolist()]

@@ -24,7 +24,8 @@ def with_batch(earlier: FirstRows | None, batch: Source, enough: int) -> FirstRo
 
 def is_due(earlier: FirstRows, kept: FirstRows, enough: int) -> bool:
     """Whether to start again: when the number of rows passes a power of 2, and a last time when it is enough."""
-    before, now = len(earlier[1]), len(kept[1])
+    before = len(earlier[1])
+    now = len(kept[1])
     return now >= enough or now.bit_length() > before.bit_length()
 
 

@@ -63,7 +63,8 @@ class StudentTMixture(Elliptical, MaximumLikelihood):
         self._store(locals())
 
     def _fixed_dof(self) -> Array | None:
-        dof, k = self.degrees_of_freedom, self.n_components
+        dof = self.degrees_of_freedom
+        k = self.n_components
         if isinstance(dof, str) and dof == "auto":
             return None
         if isinstance(dof, str) or dof is None or np.min(dof) <= 0:
@@ -77,7 +78,7 @@ class StudentTMixture(Elliptical, MaximumLikelihood):
             family.given["dof"] = family.first_dof
         return family, source
 
-    def _point(self, family: Any) -> Array:
+    def _as_batch(self, family: Any) -> Array:
         return family.pack(*self._parameters(), (self._dof() if family.dof is None else family.dof)[None])
 
     def _leading_columns(self) -> dict[str, Array]:
@@ -90,8 +91,10 @@ class StudentTMixture(Elliptical, MaximumLikelihood):
         dof = self._fixed_dof()
         return super()._record(attributes, source) | {"degrees_of_freedom": "auto" if dof is None else dof.tolist()}
 
-    def _attributes(self, family: Any, points: Array, sets: Array, source: Source) -> dict[str, Any]:
-        return super()._attributes(family, points, sets, source) | {"degrees_of_freedom_": family.unpack(points)[3]}
+    def _attributes(self, family: Any, parameters: Array, set_index: Array, source: Source) -> dict[str, Any]:
+        return super()._attributes(family, parameters, set_index, source) | {
+            "degrees_of_freedom_": family.unpack(parameters)[3]
+        }
 
     def _n_parameters(self) -> int:
         structure = self._structure()
@@ -102,14 +105,16 @@ class StudentTMixture(Elliptical, MaximumLikelihood):
         )
 
     def _normals(self, want: int) -> Normals:
-        plain, dof = super()._normals(want), self._dof()[None]
+        plain = super()._normals(want)
+        dof = self._dof()[None]
         return StudentNormals(plain.weights, plain.means, plain.factors, plain.inflation, dof)
 
     def _sampler(self) -> Callable[[int, int, np.random.Generator], Array]:
         gaussian = super()._sampler()
 
         def draw(k: int, count: int, rng: np.random.Generator) -> Array:
-            dof, mean = self._dof()[k], self.means_[k]
+            dof = self._dof()[k]
+            mean = self.means_[k]
             return mean + (gaussian(k, count, rng) - mean) * np.sqrt(dof / rng.chisquare(dof, (count, 1)))
 
         return draw

@@ -34,7 +34,8 @@ def _shrinkage(model: Any) -> Iterator[str]:
 
 
 def _criteria(model: Any) -> Iterator[str]:
-    n, free = model.sample_size_, model._n_parameters()
+    n = model.sample_size_
+    free = model._n_parameters()
     mean = model.log_likelihood_ / n
     if math.isnan(mean):
         yield f"{free} parameters. For a stream or an unconverged fit, the criteria need the rows again"

@@ -60,7 +60,8 @@ class Posterior(NamedTuple):
 
     def predictive(self, structure: Structure, means: Array, factors: Array, inflation: Array | float) -> Normals:
         """The posterior predictive density: Student-t components, whose form follows the precision's."""
-        d, independent = structure.d, structure.code == "VVI"
+        d = structure.d
+        independent = structure.code == "VVI"
         dof = self.dof * (1 if independent else d) if structure.diagonal else self.dof + 1 - d
         shrink = self.mean_precision / (1 + self.mean_precision) * (1 if structure.diagonal else dof / self.dof)
         factors = factors * per_component(np.sqrt(shrink), factors)
@@ -79,7 +80,7 @@ class Posterior(NamedTuple):
 
 
 class Bayesian(Gaussian):
-    """A point holds each component's share of the rows, which fixes the `Posterior`, then means and covariances.
+    """The parameters are each component's share of the rows, which fixes the `Posterior`, then means and covariances.
 
     The objective is the bound after the M-step, so the E-step takes that step, and returns it as its statistics.
     """
@@ -88,7 +89,8 @@ class Bayesian(Gaussian):
         self, structure: Structure, columns: Columns, reg_covar: float | None, prior: Hyperparameters, totals: Array
     ) -> None:
         super().__init__(structure, columns, reg_covar)
-        self.hyperparameters, self.totals = prior, totals[:, None]
+        self.hyperparameters = prior
+        self.totals = totals[:, None]
         self.shrinkable = False  # it has a prior of its own
         self.prunes = True
         # Even an empty component has the floor, in case the default prior is singular.
@@ -97,8 +99,9 @@ class Bayesian(Gaussian):
             prior.covariance if reg_covar is not None else self.floor.with_ridge(prior.covariance, everything)
         )
 
-    def posterior(self, shares: Array, sets: Array) -> Posterior:
-        prior, counts = self.hyperparameters, shares * self.totals[sets]
+    def posterior(self, shares: Array, set_index: Array) -> Posterior:
+        prior = self.hyperparameters
+        counts = shares * self.totals[set_index]
         concentration: tuple[Array, ...] = (prior.concentration + counts,)
         if prior.process:
             later = np.full(counts.shape, prior.concentration)
@@ -112,21 +115,22 @@ class Bayesian(Gaussian):
             return values
         return np.broadcast_to(values.mean(axis=1, keepdims=True), values.shape)
 
-    def normals(self, points: Array, sets: Array) -> Normals:
-        shares, means, covariances = self.unpack(points)
-        return self.posterior(shares, sets).normals(shares, means, *factorise(covariances)).within(self.structure)
+    def normals(self, parameters: Array, set_index: Array) -> Normals:
+        shares, means, covariances = self.unpack(parameters)
+        return self.posterior(shares, set_index).normals(shares, means, *factorise(covariances)).within(self.structure)
 
     def e_step(  # type: ignore[override]
-        self, source: Sweepable, points: Array, sets: Array, prior: Prior | None = None
+        self, source: Sweepable, parameters: Array, set_index: Array, prior: Prior | None = None
     ) -> tuple[Array, Array | None]:
-        old, totals = self.normals(points, sets), self.totals[sets]
-        least = self.floor.ridge[sets] + diagonals(self.prior_scatter[sets]) / totals[..., None]
-        likelihood, moments = old.expect(source, sets, least)
+        old = self.normals(parameters, set_index)
+        totals = self.totals[set_index]
+        least = self.floor.ridge[set_index] + diagonals(self.prior_scatter[set_index]) / totals[..., None]
+        likelihood, moments = old.expect(source, set_index, least)
         if moments is None:
             return likelihood, None
-        updated, posterior = self._update(moments, sets)
+        updated, posterior = self._update(moments, set_index)
         covariances = self.unpack(updated)[2]
-        bounded = self.floor.bounded(covariances, sets)
+        bounded = self.floor.bounded(covariances, set_index)
         factors = factorise(bounded)[0]
         bound = posterior.log_normalisers(factors)
         if bounded is not covariances:  # the terms that cancel at the free maximum
@@ -135,47 +139,47 @@ class Bayesian(Gaussian):
             covariances[:] = bounded
         return likelihood - _expected_log_joint(old, moments) + bound / totals[:, 0], updated
 
-    def m_step(self, statistics: Array, points: Array, sets: Array, prior: Prior | None = None) -> Array:  # type: ignore[override]
+    def m_step(self, statistics: Array, parameters: Array, set_index: Array, prior: Prior | None = None) -> Array:  # type: ignore[override]
         return statistics
 
-    def _update(self, moments: Moments, sets: Array) -> tuple[Array, Posterior]:
+    def _update(self, moments: Moments, set_index: Array) -> tuple[Array, Posterior]:
         shares = moments.counts / moments.counts.sum(axis=1, keepdims=True)
-        posterior, counts = self.posterior(shares, sets), shares * self.totals[sets]
-        shift, trust = (
-            moments.means - self.hyperparameters.mean[sets],
-            self.hyperparameters.mean_precision / posterior.mean_precision,
-        )
-        between = squares(shift, moments.spreads)
-        scatter = self.floor.with_ridge(moments.spreads + per_component(trust, between) * between, sets)
+        posterior = self.posterior(shares, set_index)
+        counts = shares * self.totals[set_index]
+        shift = moments.means - self.hyperparameters.mean[set_index]
+        trust = self.hyperparameters.mean_precision / posterior.mean_precision
+        between = squares(shift, moments.scatter)
+        scatter = self.floor.with_ridge(moments.scatter + per_component(trust, between) * between, set_index)
         scatter = self._shared(per_component(counts, scatter) * scatter)[:, : self.structure.shape[0]]
         if self.structure.name == "spherical":
             scatter = self.structure.nearest(scatter, shares, scatter)
-        covariances = (self.prior_scatter[sets] + scatter) / per_component(
+        covariances = (self.prior_scatter[set_index] + scatter) / per_component(
             posterior.dof[:, : scatter.shape[1]], scatter
         )
         return self.pack(shares, moments.means - trust[..., None] * shift, covariances), posterior
 
-    def from_labels(self, rows: Rows, labels: Array, sets: Array) -> Array:
-        return self._update(self.labelled_moments(rows.labelled(labels), sets), sets)[0]
+    def from_labels(self, rows: Rows, labels: Array, set_index: Array) -> Array:
+        return self._update(self.labelled_moments(rows.labelled(labels), set_index), set_index)[0]
 
     def for_starts(self) -> Gaussian:
         return Gaussian(self.structure, self.columns, None)
 
-    def from_start(self, points: Array) -> Array:
+    def from_start(self, parameters: Array) -> Array:
         """Stick-breaking favours the early components, so the heaviest go first."""
-        return self.reordered(points, np.argsort(-points[:, : self.k], axis=1, kind="stable"))
+        return self.reordered(parameters, np.argsort(-parameters[:, : self.k], axis=1, kind="stable"))
 
-    def spikes(self, points: Array, sets: Array, prior: Prior | None) -> Array:
-        return np.zeros((len(points), self.k), bool)  # its prior bounds the likelihood
+    def spikes(self, parameters: Array, set_index: Array, prior: Prior | None) -> Array:
+        return np.zeros((len(parameters), self.k), bool)  # its prior bounds the likelihood
 
 
 def _expected_log_joint(normals: Normals, moments: Moments) -> Array:
     """The average over rows and responsibilities of the log joint that gave them, from the moments alone."""
-    factors, shift = normals.factors, moments.means - normals.means
+    factors = normals.factors
+    shift = moments.means - normals.means
     if factors.ndim == 3:
-        distances = ((moments.spreads + shift * shift) * factors * factors).sum(axis=2)
+        distances = ((moments.scatter + shift * shift) * factors * factors).sum(axis=2)
     else:
-        distances = ((factors @ moments.spreads) * factors).sum(axis=(2, 3))
+        distances = ((factors @ moments.scatter) * factors).sum(axis=(2, 3))
         distances = distances + ((factors @ shift[..., None]) ** 2).sum(axis=(2, 3))
     constant = (
         normals.log_weights + np.log(diagonals(factors)).sum(axis=2) - 0.5 * shift.shape[2] * math.log(2 * math.pi)
@@ -189,5 +193,5 @@ def data_moments(source: Source, structure: Structure, columns: Columns) -> tupl
         source.unlabelled(), np.arange(len(source.summary.totals))
     )
     n = source.summary.sample_size[:, None]
-    spreads = structure.nearest(moments.spreads, moments.counts, moments.spreads)
-    return moments.means.astype(float), spreads * per_component(n / np.maximum(n - 1, 1), spreads)
+    scatter = structure.nearest(moments.scatter, moments.counts, moments.scatter)
+    return moments.means.astype(float), scatter * per_component(n / np.maximum(n - 1, 1), scatter)

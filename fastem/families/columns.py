@@ -60,7 +60,8 @@ def measure_columns(source: Source, k: int, fewest_components: int | None = None
 
     if sampled and not (scales > 0).all():  # the sample may have missed a column's rare values
         extremes = np.concatenate(list(source.map(_extremes)))
-        low, high = np.fmin.reduce(extremes), np.fmax.reduce(extremes)
+        low = np.fmin.reduce(extremes)
+        high = np.fmax.reduce(extremes)
         centres = np.where(scales > 0, centres, low)
         resolutions = np.where(scales > 0, resolutions, high - low)
         scales = np.where(scales > 0, scales, high - low)
@@ -103,14 +104,18 @@ def _without(ordered: Array, ties: Array) -> Array:
 def _ties(ordered: Array) -> Array:
     """Which of the sorted values equal the one before, but for rounding error."""
     gaps = np.diff(ordered)
-    exact, rows = gaps == 0, _count(ordered)
+    exact = gaps == 0
+    rows = _count(ordered)
     whole_range = (_at(ordered, np.maximum(rows - 1, 0)) - ordered[..., 0])[..., None]
     # Close values may also be a tight cluster. They are ties only in a column that then has few values.
     close = gaps <= CANCELLATION * whole_range
     doubtful = 4 * (rows - np.count_nonzero(close, axis=-1)) <= rows
     if not doubtful.any():
         return exact
-    ordered, gaps, rows, close = ordered[doubtful], gaps[doubtful], rows[doubtful], close[doubtful]
+    ordered = ordered[doubtful]
+    gaps = gaps[doubtful]
+    rows = rows[doubtful]
+    close = close[doubtful]
     ties = gaps == 0
     distinct = _without(ordered, ties)
     count = _count(distinct)
@@ -169,7 +174,9 @@ def _resolutions(ordered: Array, ties: Array, copies: Array, common: float) -> A
 
     tempting = np.bincount(columns, counts >= common * copies.sum(axis=1)[columns]) > 0
     voted = (votes > 0) & tempting[columns[1:]]
-    columns, gaps, votes = columns[1:][voted], gaps[voted], votes[voted]
+    columns = columns[1:][voted]
+    gaps = gaps[voted]
+    votes = votes[voted]
     order = np.lexsort((gaps, columns))
     totals = np.bincount(columns, votes, len(ordered))
     rounded = np.flatnonzero(totals)
@@ -182,7 +189,8 @@ def _resolutions(ordered: Array, ties: Array, copies: Array, common: float) -> A
 def _densest(distinct: Array, k: int) -> tuple[Array, Array]:
     """The median and the local scale of each column's sorted, distinct values."""
     gaps = np.maximum(_count(distinct) - 1, 0)
-    windows, widths = np.clip(gaps // (2 * k), 1, WINDOW), np.zeros(gaps.shape)
+    windows = np.clip(gaps // (2 * k), 1, WINDOW)
+    widths = np.zeros(gaps.shape)
     for window in np.unique(windows):
         chosen = distinct[windows == window]
         widths[windows == window] = np.fmin.reduce(chosen[:, window:] - chosen[:, :-window], axis=1, initial=np.nan)

@@ -46,11 +46,12 @@ class Conditionals(NamedTuple):
         return Regression(mean, between + within)
 
 
-def fill_gaps(x: Array, shares: Array, means: Array, precisions: Array, rng: np.random.Generator | None) -> Array:
+def fill_missing(x: Array, shares: Array, means: Array, precisions: Array, rng: np.random.Generator | None) -> Array:
     """Rows that each miss as many cells, in any columns, completed by conditional means, or by draws if given `rng`."""
-    gaps, row = np.isnan(x), np.arange(len(x))[:, None]
-    columns = np.nonzero(gaps)[1].reshape(len(x), -1)
-    pulls = (np.where(gaps, 0, x - means[:, None]) @ precisions)[:, row, columns]
+    missing = np.isnan(x)
+    row = np.arange(len(x))[:, None]
+    columns = np.nonzero(missing)[1].reshape(len(x), -1)
+    pulls = (np.where(missing, 0, x - means[:, None]) @ precisions)[:, row, columns]
     # The conditional covariances are the squares of these.
     factors = whitening_factors(precisions[:, columns[..., None], columns[:, None]])
     whitened = -(factors @ pulls[..., None])[..., 0]

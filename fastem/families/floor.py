@@ -23,14 +23,18 @@ class Floor:
     """
 
     def __init__(self, structure: Structure, columns: Columns, reg_covar: float | None) -> None:
-        self.diagonal, self.automatic = structure.diagonal, reg_covar is None
+        self.diagonal = structure.diagonal
+        self.automatic = reg_covar is None
         if reg_covar is None:
-            ridge, self.resolutions = RIDGE * columns.scales**2, columns.resolutions
+            ridge = RIDGE * columns.scales**2
+            self.resolutions = columns.resolutions
         else:
-            ridge, self.resolutions = np.full(columns.scales.shape, float(reg_covar)), np.zeros(columns.scales.shape)
+            ridge = np.full(columns.scales.shape, float(reg_covar))
+            self.resolutions = np.zeros(columns.scales.shape)
         bound = self.resolutions / 2
         if structure.spherical:  # one variance serves all columns, so it must not swamp the smallest
-            ridge[:], bound[:] = ridge.min(axis=1, keepdims=True), bound.min(axis=1, keepdims=True)
+            ridge[:] = ridge.min(axis=1, keepdims=True)
+            bound[:] = bound.min(axis=1, keepdims=True)
         self.ridge, self.bound = ridge[:, None], bound[:, None]  # (sets, 1, d)
         self.rounded = np.flatnonzero(bound.any(axis=0))
 
@@ -42,24 +46,24 @@ class Floor:
     def _widening(self) -> Array | float:
         return 1 + JITTER * np.eye(self.ridge.shape[2]) if self.automatic and not self.diagonal else 1.0
 
-    def with_ridge(self, covariances: Array, sets: Array) -> Array:
-        return covariances * self._widening + self._added.take(sets, 0)
+    def with_ridge(self, covariances: Array, set_index: Array) -> Array:
+        return covariances * self._widening + self._added.take(set_index, 0)
 
-    def without_ridge(self, covariances: Array, sets: Array) -> Array:
-        return (covariances - self._added.take(sets, 0)) / self._widening
+    def without_ridge(self, covariances: Array, set_index: Array) -> Array:
+        return (covariances - self._added.take(set_index, 0)) / self._widening
 
-    def penalties(self, factors: Array, sets: Array) -> Array:
+    def penalties(self, factors: Array, set_index: Array) -> Array:
         """What each component's log density gives up, so that adding the ridge is an exact M-step: (mixtures, k or 1).
 
         It is half a nat for a direction with no other variance. Without it, EM could lower its objective there.
         """
-        return np.maximum(flat_directions(factors, self.ridge.take(sets, 0)) - NEGLIGIBLE, 0) / 2
+        return np.maximum(flat_directions(factors, self.ridge.take(set_index, 0)) - NEGLIGIBLE, 0) / 2
 
-    def bounded(self, covariances: Array, sets: Array) -> Array:
+    def bounded(self, covariances: Array, set_index: Array) -> Array:
         """The likeliest covariances that are nowhere below the bound. If none is below it, the same array."""
         if not len(self.rounded):
             return covariances
-        bound = self.bound.take(sets, 0)
+        bound = self.bound.take(set_index, 0)
         if self.diagonal:
             return np.maximum(covariances, bound**2) if (covariances < bound**2).any() else covariances
         below = ~is_definite(covariances - from_diagonals(bound**2, False))
@@ -74,9 +78,9 @@ class Floor:
         raised[cells] += lifts @ lifts.swapaxes(1, 2)
         return raised
 
-    def scaled_up(self, covariances: Array, sets: Array) -> Array:
+    def scaled_up(self, covariances: Array, set_index: Array) -> Array:
         """Each mixture's covariances, times the least factor that meets the bound. That keeps any structure."""
-        bound = self.bound.take(sets, 0)
+        bound = self.bound.take(set_index, 0)
         if self.diagonal:
             precisions = bound**2 / covariances
         else:

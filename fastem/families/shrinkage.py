@@ -19,15 +19,17 @@ def covariance_support(structure: Structure, rows: Array) -> Array:
 
 
 def covariance_targets(
-    structure: Structure, floor: Floor, moments: Moments, sets: Array, sample_size: Array, small: Array
+    structure: Structure, floor: Floor, moments: Moments, set_index: Array, sample_size: Array, small: Array
 ) -> Array:
     """The pooled covariance, at each component's own volume, so that a tight cluster stays tight.
 
     A `small` component cannot tell its volume, and a sphere has nothing else to shrink. They take the pooled one.
     """
-    counts, spreads, d = moments.counts, moments.spreads, structure.d
-    whole = pooled(spreads, counts) if spreads.shape[1] == structure.k else spreads
-    variances = np.maximum(diagonals(whole), floor.bound[sets] ** 2)
+    counts = moments.counts
+    scatter = moments.scatter
+    d = structure.d
+    whole = pooled(scatter, counts) if scatter.shape[1] == structure.k else scatter
+    variances = np.maximum(diagonals(whole), floor.bound[set_index] ** 2)
     if structure.spherical:
         variances[:] = variances.mean(axis=2, keepdims=True)
     target = from_diagonals(variances, structure.diagonal)
@@ -35,11 +37,11 @@ def covariance_targets(
         trust = per_component((sample_size / (sample_size + d))[:, None], whole)  # as if d rows had no correlation
         target += trust * (whole - target)
 
-    volumes = np.ones(spreads.shape[:2])
+    volumes = np.ones(scatter.shape[:2])
     if structure.code[0] == "V" and not (structure.spherical or structure.shared):
-        precision = precisions_of(factorise(floor.with_ridge(target, sets))[0]).reshape(len(sets), -1, 1)
-        traces = (spreads.reshape(*counts.shape, -1) @ precision)[..., 0]
-        varying = (target.reshape(len(sets), 1, -1) @ precision)[..., 0]  # d, less the constant columns
+        precision = precisions_of(factorise(floor.with_ridge(target, set_index))[0]).reshape(len(set_index), -1, 1)
+        traces = (scatter.reshape(*counts.shape, -1) @ precision)[..., 0]
+        varying = (target.reshape(len(set_index), 1, -1) @ precision)[..., 0]  # d, less the constant columns
         rows = counts * sample_size[:, None]
         volumes = np.where(small | (counts == 0) | (varying == 0), 1, traces / varying * rows / (rows - 1))
-    return floor.with_ridge(per_component(np.maximum(volumes, 0), target) * target, sets)
+    return floor.with_ridge(per_component(np.maximum(volumes, 0), target) * target, set_index)

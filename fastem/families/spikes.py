@@ -17,7 +17,8 @@ def flat_directions(factors: Array, ridge: Array) -> Array:
 
 def find_spikes(weights: Array, means: Array, factors: Array, ridge: Array) -> Array:
     """Components that are flat in some direction, and lie inside another that is not."""
-    spikes, flat = np.zeros(weights.shape, bool), flat_directions(factors, ridge)
+    spikes = np.zeros(weights.shape, bool)
+    flat = flat_directions(factors, ridge)
     flat = np.where(weights > 0, flat, np.nan)
     suspects = flat > np.fmin.reduce(flat, axis=1, keepdims=True) + ONE_DIRECTION
     for k in np.flatnonzero(suspects.any(axis=0)):

@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import rules
+from . import constrained
 from .family import Array, diagonals
 
 NAMES = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII"}
 CODES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
 ONE_COLUMN_CODES = ("E", "V")
 _MATRIX_RULES = {
-    "VEE": rules.proportional,
-    "EVE": rules.shared_axes,
-    "VVE": rules.shared_axes,
-    "EEV": rules.own_axes,
-    "VEV": rules.own_axes,
-    "EVV": rules.equal_volumes,
+    "VEE": constrained.proportional,
+    "EVE": constrained.shared_axes,
+    "VVE": constrained.shared_axes,
+    "EEV": constrained.own_axes,
+    "VEV": constrained.own_axes,
+    "EVV": constrained.equal_volumes,
 }
 
 
@@ -61,7 +61,8 @@ class Structure(NamedTuple):
 
     @property
     def public_shape(self) -> tuple[int, ...]:
-        k, d = self.k, self.d
+        k = self.k
+        d = self.d
         return {"tied": (d, d), "diag": (k, d), "spherical": (k,)}.get(self.name, (k, d, d))
 
     def n_parameters(self) -> int:
@@ -72,7 +73,7 @@ class Structure(NamedTuple):
         """The most likely covariances in the structure, given each component's own."""
         if self.code in ("VVV", "EEE", "VVI") or (self.code, self.d) == ("VII", 1):
             return covariances
-        return _MATRIX_RULES.get(self.code, rules.along_axes)(self.code, covariances, weights, previous)
+        return _MATRIX_RULES.get(self.code, constrained.along_axes)(self.code, covariances, weights, previous)
 
     def to_public(self, values: Array) -> Array:
         """A batch of covariances, precisions or factors, each in the shape that users see."""

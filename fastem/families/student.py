@@ -13,7 +13,9 @@ from .normals import Moments, Normals, factorise
 from .prior import Prior
 from .structure import Structure
 
-FIRST_DOF, LOWEST_DOF, HIGHEST_DOF = 10.0, 0.5, 1000.0
+FIRST_DOF = 10.0
+LOWEST_DOF = 0.5
+HIGHEST_DOF = 1000.0
 
 
 class StudentNormals(Normals):
@@ -31,7 +33,8 @@ class StudentNormals(Normals):
         independent: bool = False,
     ) -> None:
         super().__init__(weights, means, factors, inflation)
-        self.dof, self.independent = dof, independent
+        self.dof = dof
+        self.independent = independent
 
     def _finish(
         self, kernel: Kernel, constant: Array, extras: tuple[Array, ...]
@@ -58,52 +61,55 @@ class Student(Gaussian):
         self.dof = dof
         self.first_dof = np.full(self.k, FIRST_DOF if dof is None else dof)
 
-    def normals(self, points: Array, sets: Array) -> Normals:
-        weights, means, covariances, dof = self.unpack(points)
+    def normals(self, parameters: Array, set_index: Array) -> Normals:
+        weights, means, covariances, dof = self.unpack(parameters)
         return StudentNormals(weights, means, *factorise(covariances), dof)
 
     def e_step(
-        self, source: Sweepable, points: Array, sets: Array, prior: Prior | None = None
+        self, source: Sweepable, parameters: Array, set_index: Array, prior: Prior | None = None
     ) -> tuple[Array, Moments | None]:
-        objective, moments = super().e_step(source, points, sets, prior)
+        objective, moments = super().e_step(source, parameters, set_index, prior)
         if moments is None:
             return objective, None
-        counts, means, spreads, extras = moments
-        dof, (masses, logarithms) = self.unpack(points)[3], extras.swapaxes(0, 1)
+        counts, means, scatter, extras = moments
+        dof = self.unpack(parameters)[3]
+        masses, logarithms = extras.swapaxes(0, 1)
         gaps = (masses + logarithms) / counts + _dof_gap(dof + self.d) - np.log1p(self.d / dof) - 1
-        if spreads.shape[1] == self.k:  # a shared matrix was pooled by the masses already
-            spreads = spreads * per_component(np.where(counts > 0, masses / counts, 0), spreads)
-        return objective, Moments(counts, means, spreads, np.where(counts < EMPTY, _dof_gap(dof), gaps))
+        if scatter.shape[1] == self.k:  # a shared matrix was pooled by the masses already
+            scatter = scatter * per_component(np.where(counts > 0, masses / counts, 0), scatter)
+        return objective, Moments(counts, means, scatter, np.where(counts < EMPTY, _dof_gap(dof), gaps))
 
-    def m_step(self, statistics: Moments, points: Array, sets: Array, prior: Prior | None = None) -> Array:
-        *old, dof = self.unpack(points)
+    def m_step(self, statistics: Moments, parameters: Array, set_index: Array, prior: Prior | None = None) -> Array:
+        *old, dof = self.unpack(parameters)
         if self.dof is None:
             gaps = np.clip(statistics.extras, *_dof_gap(np.array([HIGHEST_DOF, LOWEST_DOF])))
             dof = 1 / gaps + 1 / 3
             for _ in range(4):  # Newton's method, in 1 / dof
                 dof = dof / (1 + (_dof_gap(dof) - gaps) / (1 - dof / 2 * zeta(2, dof / 2)))
-        return self.pack(*self.maximise(statistics, old, sets, prior), dof)
+        return self.pack(*self.maximise(statistics, old, set_index, prior), dof)
 
-    def from_labels(self, rows: Rows, labels: Array, sets: Array) -> Array:
-        return self.pack(super().from_labels(rows, labels, sets), np.tile(self.first_dof, (len(sets), 1)))
+    def from_labels(self, rows: Rows, labels: Array, set_index: Array) -> Array:
+        return self.pack(super().from_labels(rows, labels, set_index), np.tile(self.first_dof, (len(set_index), 1)))
 
-    def constrain(self, proposals: Array, plain: Array, sets: Array) -> Array:
+    def constrain(self, proposals: Array, plain: Array, set_index: Array) -> Array:
         if self.dof is None:
             dof = self.unpack(proposals)[3]
             dof[:] = np.clip(dof, LOWEST_DOF, HIGHEST_DOF)
-        return super().constrain(proposals, plain, sets)
+        return super().constrain(proposals, plain, set_index)
 
-    def scales(self, points: Array) -> Array:
-        weights, _, _, dof = self.unpack(points)
-        return self.pack(super().scales(points), np.sqrt(weights) / (dof * (1 + dof / 2)))
+    def scales(self, parameters: Array) -> Array:
+        weights, _, _, dof = self.unpack(parameters)
+        return self.pack(super().scales(parameters), np.sqrt(weights) / (dof * (1 + dof / 2)))
 
-    def implied(self, points: Array, sets: Array, prior: Prior | None) -> Moments:
-        return super().implied(points, sets, prior)._replace(extras=_dof_gap(self.unpack(points)[3]))
+    def implied(self, parameters: Array, set_index: Array, prior: Prior | None) -> Moments:
+        return super().implied(parameters, set_index, prior)._replace(extras=_dof_gap(self.unpack(parameters)[3]))
 
-    def blend(self, old: Moments, new: Moments, step: Array, points: Array) -> Moments:
-        blended = super().blend(old, new, step, points)
+    def blend(self, old: Moments, new: Moments, step: Array, parameters: Array) -> Moments:
+        blended = super().blend(old, new, step, parameters)
         # EM crawls in the degrees of freedom, and a stream has few steps, so 1 / dof takes a Fisher scoring step.
-        dof, d, share = self.unpack(points)[3], self.d, step * new.counts / np.maximum(blended.counts, EMPTY)
+        dof = self.unpack(parameters)[3]
+        d = self.d
+        share = step * new.counts / np.maximum(blended.counts, EMPTY)
         information = (zeta(2, dof / 2) - zeta(2, (dof + d) / 2)) / 4
         information -= d * (dof + d + 4) / (2 * dof * (dof + d) * (dof + d + 2))
         change = share * (new.extras - _dof_gap(dof)) / (2 * dof**2 * information)

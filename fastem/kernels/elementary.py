@@ -47,7 +47,8 @@ def exp(x: Block, floor: float) -> Block:
 
 
 def _emit_exp(builder: Any, x: Any, floor: Any) -> Any:
-    real, (double, mantissa, whole) = x.type, _format(x)
+    real = x.type
+    double, mantissa, whole = _format(x)
     rounder = real(1.5 * 2**mantissa)  # adding it leaves the nearest integer in the low bits
     power = builder.fmul(x, real(1 / _LN2))
     rounded = builder.fadd(power, rounder)
@@ -64,7 +65,8 @@ def log(x: Block) -> Block:
 
 
 def _emit_log(builder: Any, x: Any) -> Any:
-    real, (double, mantissa, whole) = x.type, _format(x)
+    real = x.type
+    double, mantissa, whole = _format(x)
     size, bias = (8, 1023) if double else (4, 127)
     one, root_half = map(int, np.array([1, math.sqrt(0.5)], f"f{size}").view(f"i{size}"))
     raw = builder.bitcast(x, whole)

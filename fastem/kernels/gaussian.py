@@ -45,7 +45,11 @@ def forget_top(tile: Tile) -> None:
 
 @inner
 def full_component(p: Components, k: int, x: Array, tile: Tile) -> None:
-    means, factor, constant, d, strip = p.means, p.factors[k], p.terms[CONSTANT, k], len(x), tile.strip
+    means = p.means
+    factor = p.factors[k]
+    constant = p.terms[CONSTANT, k]
+    d = len(x)
+    strip = tile.strip
     for t in range(0, tile.size, width(x, WIDE)):
         distance = zeros(x, WIDE)
         for a in range(d % TALL):
@@ -74,7 +78,8 @@ def _weighted_rows(
     rz: Array, sums: Array, first_at: int, second_at: int,
 ) -> None:  # fmt: skip
     """Fill rz with rows a to a + rows of r * (x - centre), and add those rows' moments among themselves."""
-    centre, second = along(centres, k, a, rows), zeros(x, registers, rows, rows)
+    centre = along(centres, k, a, rows)
+    second = zeros(x, registers, rows, rows)
     for t in range(0, size, width(x, registers)):
         z = load(x, a, t, registers, rows) - centre
         weighted = load(r, k, t, registers) * z
@@ -93,7 +98,8 @@ def _cross_moments(
     sums: Array, at: int,
 ) -> None:  # fmt: skip
     """Subtracting the centre anew costs less than storing the result, which would crowd the cache."""
-    centre, second = along(centres, k, b, columns), zeros(x, registers, rows, columns)
+    centre = along(centres, k, b, columns)
+    second = zeros(x, registers, rows, columns)
     for t in range(0, size, width(x, registers)):
         second += load(rz, 0, t, registers, rows) * across(load(x, b, t, registers, columns) - centre)
     add_totals(sums, at + b, len(x), second)
@@ -105,7 +111,8 @@ def add_scatter(
 ) -> None:
     """Add the first and second moments of x about centres[k], weighted by r[k]."""
     keep_small()
-    d, odd = len(x), len(x) % SQUARE
+    d = len(x)
+    odd = len(x) % SQUARE
     for a in range(odd):
         _weighted_rows(x, size, r, k, centres, a, 1, WIDE, rz, sums, first_at, second_at)
         for b in range(a):
@@ -127,8 +134,11 @@ def full_accumulate(p: Components, tile: Tile, first: int, last: int, sums: Arra
 
 @inlined
 def _diagonal_block(p: Components, scales: Array, tile: Tile, t: int, k: int, rows: int) -> None:
-    x, d, distance = tile.x, len(tile.x), zeros(tile.x, WIDE, rows)
-    start, stop = 0, -(-d // 8) if d >= 2 * LONG else d
+    x = tile.x
+    d = len(tile.x)
+    distance = zeros(tile.x, WIDE, rows)
+    start = 0
+    stop = -(-d // 8) if d >= 2 * LONG else d
     while start < d:
         if start and _is_hopeless(tile, t, along(p.terms, CONSTANT, k, rows), distance):
             distance += FAR
@@ -136,7 +146,8 @@ def _diagonal_block(p: Components, scales: Array, tile: Tile, t: int, k: int, ro
         for a in range(start, stop):
             y = (load(x, a, t, WIDE) - down(p.means, k, a, rows)) * down(scales, k, a, rows)
             distance += y * y
-        start, stop = stop, min(2 * stop, d)
+        start = stop
+        stop = min(2 * stop, d)
     store(tile.joint, k, t, along(p.terms, CONSTANT, k, rows) - 0.5 * minimum(distance, FAR))
     for j in range(k, k + rows if d >= 2 * LONG else k):
         store(tile.top, 0, t, maximum(load(tile.joint, j, t, WIDE), load(tile.top, 0, t, WIDE)))
@@ -144,7 +155,8 @@ def _diagonal_block(p: Components, scales: Array, tile: Tile, t: int, k: int, ro
 
 @inner
 def diagonal_log_joint(p: Components, tile: Tile) -> None:
-    count, scales = len(tile.joint), p.factors[0]
+    count = len(tile.joint)
+    scales = p.factors[0]
     forget_top(tile)
     for t in range(0, tile.size, width(tile.x, WIDE)):
         for k in range(0, count - 1, 2):
@@ -156,7 +168,8 @@ def diagonal_log_joint(p: Components, tile: Tile) -> None:
 @inlined
 def _diagonal_moments(centres: Array, tile: Tile, k: int, a: int, rows: int, registers: int, sums: Array) -> None:
     centre = along(centres, k, a, rows)
-    first, second = zeros(tile.x, registers, rows), zeros(tile.x, registers, rows)
+    first = zeros(tile.x, registers, rows)
+    second = zeros(tile.x, registers, rows)
     for t in range(0, tile.size, width(tile.x, registers)):
         deviation = load(tile.x, a, t, registers, rows) - centre
         weighted = load(tile.joint, k, t, registers) * deviation
@@ -212,7 +225,8 @@ def spherical_log_joint(p: Components, tile: Tile) -> None:
 
 @inner
 def spherical_accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
-    (count, d), lengths = p.means.shape, tile.spare[:1]
+    count, d = p.means.shape
+    lengths = tile.spare[:1]
     for t in range(0, tile.size, width(tile.x, WIDE)):
         squares = zeros(tile.x, WIDE)
         for a in range(d):
@@ -225,7 +239,10 @@ def spherical_accumulate(p: Components, tile: Tile, first: int, last: int, sums:
 @inner
 def tied_log_joint(p: Components, tile: Tile) -> None:
     """Whiten each row once, about the one centre. Against whitened means, the rest is spherical."""
-    x, y, factor, d = tile.x, tile.spare, p.factors[0], len(tile.x)
+    x = tile.x
+    y = tile.spare
+    factor = p.factors[0]
+    d = len(tile.x)
     for t in range(0, tile.size, width(x, WIDE)):
         for a in range(d % TALL):
             store(y, a, t, _whiten(x, t, p.centres, 0, factor, a, 1, tile.strip))

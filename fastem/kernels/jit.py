@@ -78,7 +78,8 @@ def lowers(function: Function, *patterns: tuple[Any, ...]) -> Callable[[Function
 
     def register(define: Function) -> None:
         class Template(AbstractTemplate):
-            key, prefer_literal = function, True
+            key = function
+            prefer_literal = True
 
             def generic(self, arguments: Any, keywords: Any) -> Any:
                 found = define(*arguments)

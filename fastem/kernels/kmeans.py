@@ -33,9 +33,12 @@ def _seed(
     candidates: Array, picks: Array, seeds: Array,
 ) -> None:  # fmt: skip
     """Arthur and Vassilvitskii's seeding. Nearness is minus half a squared distance, as the E-step leaves it."""
-    d, size = tiles.shape[1], tiles.shape[2]
-    rows, trials = len(tiles) * size, len(candidates)
-    nearest, cumulative = nearness[trials], nearness[trials + 1]
+    d = tiles.shape[1]
+    size = tiles.shape[2]
+    rows = len(tiles) * size
+    trials = len(candidates)
+    nearest = nearness[trials]
+    cumulative = nearness[trials + 1]
     for k in range(len(centres)):
         mass = 0.0
         for t in range(rows):
@@ -45,7 +48,8 @@ def _seed(
             cumulative[t] = mass
         tried = trials if k else 1
         for c in range(tried):
-            low, high = 0, rows - 1
+            low = 0
+            high = rows - 1
             while low < high:
                 middle = (low + high) // 2
                 if cumulative[middle] > draws[k, c] * mass:
@@ -61,13 +65,15 @@ def _seed(
                 for t in range(0, size, width(joint, WIDE)):
                     so_far = load(nearness, trials, i * size + t, WIDE)
                     store(nearness, c, i * size + t, maximum(load(joint, c, t, WIDE), so_far))
-        best, highest = 0, -np.inf
+        best = 0
+        highest = -np.inf
         for c in range(tried):
             score = zeros(joint, WIDE)
             for t in range(0, rows, width(joint, WIDE)):
                 score += load(weights, 0, t, WIDE) * load(nearness, c, t, WIDE)
             if total(score) > highest:
-                best, highest = c, total(score)
+                best = c
+                highest = total(score)
         for t in range(0, rows, width(joint, WIDE)):
             store(nearness, trials, t, load(nearness, best, t, WIDE))
         seeds[k] = picks[best]
@@ -80,18 +86,22 @@ def _lloyd(
     tiles: Array, weights: Array, steps: int, terms: Array, centres: Array, joint: Array, sums: Array, labels: Array
 ) -> float:
     """Returns half the inertia: the weighted squared distances from the rows to their centres."""
-    d, size, count = tiles.shape[1], tiles.shape[2], len(centres)
+    d = tiles.shape[1]
+    size = tiles.shape[2]
+    count = len(centres)
     inertia = 0.0
     for _ in range(steps + 1):
         for k in range(count):
             for a in range(d + 1):
                 sums[k, a] = 0.0
-        moved, inertia = 0, 0.0
+        moved = 0
+        inertia = 0.0
         for i in range(len(tiles)):
             spherical_components(centres, terms, tiles[i], size, joint[:count])
             argmax(joint[:count], size, joint[count:], joint[count + 1 :])
             for t in range(size):
-                k, weight = int(joint[count, t]), weights[0, i * size + t]
+                k = int(joint[count, t])
+                weight = weights[0, i * size + t]
                 moved += k != labels[i * size + t]
                 labels[i * size + t] = k
                 inertia -= weight * joint[count + 1, t]
@@ -117,15 +127,22 @@ def _kmeans(
         j = claim(counter)
         if j >= len(jobs):
             break
-        view, k, trials, steps = jobs[j, 0], jobs[j, 1], jobs[j, 2], jobs[j, 3]
-        x, w, means, candidates = tiles[view], weights[view:], centres[worker, :k], centres[worker, k : k + trials]
+        view = jobs[j, 0]
+        k = jobs[j, 1]
+        trials = jobs[j, 2]
+        steps = jobs[j, 3]
+        x = tiles[view]
+        w = weights[view:]
+        means = centres[worker, :k]
+        candidates = centres[worker, k : k + trials]
         _seed(x, w, draws[j], terms, means, joint[worker], nearness[worker], candidates, picks[worker], seeds[j])
         inertias[j] = _lloyd(x, w, steps, terms, means, joint[worker], sums[worker], labels[j])
 
 
 @functools.cache
 def compiled() -> Function:
-    real, whole = types.float64, types.int64
+    real = types.float64
+    whole = types.int64
     inputs = real[:, :, :, ::1], real[:, ::1], whole[:, ::1], real[:, :, ::1], real[:, ::1]
     scratch = *[real[:, :, ::1]] * 4, whole[:, ::1]
     outputs = whole[:, ::1], whole[:, ::1], real[::1]
@@ -139,19 +156,24 @@ def kmeans(views: Array, weights: Array, jobs: Array, draws: Array, n_jobs: int 
     clusters, the candidates to try for each seed, and the most Lloyd steps. `draws` (jobs, k, candidates)
     are uniform random numbers.
     """
-    (count, n, d), (_, k, trials), real = views.shape, draws.shape, np.dtype(float)
+    count, n, d = views.shape
+    _, k, trials = draws.shape
+    real = np.dtype(float)
     vector = WIDE * REGISTER_BITS // 64
     tiles = -(-n // 256)
     size = -(-n // (tiles * vector)) * vector
-    x, w = np.zeros((count, tiles * size, d)), np.zeros((count, tiles * size))
-    x[:, :n], w[:, :n] = views, weights
+    x = np.zeros((count, tiles * size, d))
+    w = np.zeros((count, tiles * size))
+    x[:, :n] = views
+    w[:, :n] = weights
     x = np.ascontiguousarray(x.reshape(count, tiles, size, d).swapaxes(2, 3))
     terms = np.zeros((EXTRA + 1, k + trials))
     terms[EXTRA] = 1
     workers = min(len(jobs), thread_count(n_jobs)) if jobs[:, 2:].sum() * n * k * (d + 8) > THREAD_WORK else 1
     shapes = (k + trials, d), (k + trials + 2, size), (trials + 2, tiles * size), (k, d + 1)
     scratch = *(aligned((workers, *shape), real) for shape in shapes), np.empty((workers, trials + 8), np.int64)
-    labels, seeds = np.full((len(jobs), tiles * size), -1), np.zeros((len(jobs), k), np.int64)
+    labels = np.full((len(jobs), tiles * size), -1)
+    seeds = np.zeros((len(jobs), k), np.int64)
     inertias = np.empty(len(jobs))
     inputs = np.zeros(1, np.int64), x, w, jobs, draws, terms
     run_in_threads(compiled(), workers, (*inputs, *scratch, labels, seeds, inertias))

@@ -27,7 +27,9 @@ class Lanes(types.Type):
     """
 
     def __init__(self, dtype: Any, shape: tuple[int, ...] = (1, 1, 1), count: int | None = None) -> None:
-        self.dtype, self.shape, self.count = dtype, shape, count or REGISTER_BITS // dtype.bitwidth
+        self.dtype = dtype
+        self.shape = shape
+        self.count = count or REGISTER_BITS // dtype.bitwidth
         super().__init__(f"Lanes({dtype}, {shape}, {self.count})")
 
 

@@ -22,7 +22,8 @@ SHORTCUT_WORK = 32  # for a row and component: below this, testing for a shortcu
 MOST_CHUNKS = 256  # four for each of 64 cores
 WAVE_BYTES = 2**25  # partial sums held at once, unless there are more threads to keep busy
 
-_NO_WEIGHTS, _NO_LABELS = np.empty((1, 0, 1)), np.empty((1, 0), np.int64)
+_NO_WEIGHTS = np.empty((1, 0, 1))
+_NO_LABELS = np.empty((1, 0), np.int64)
 
 
 class Job(NamedTuple):
@@ -30,7 +31,7 @@ class Job(NamedTuple):
 
     kernel: Kernel
     components: Components
-    sets: Array  # the data set of each mixture
+    set_index: Array  # the data set of each mixture
     constant: Array | None = None  # terms[CONSTANT] before it was rounded to float32
 
     def named(self, sums: Array, d: int) -> dict[str, Array]:
@@ -41,7 +42,7 @@ class Job(NamedTuple):
     def part(self, mixtures: slice) -> "Job":
         components = Components(*(values[mixtures] for values in self.components))
         constant = None if self.constant is None else self.constant[mixtures]
-        return Job(self.kernel, components, self.sets[mixtures], constant)
+        return Job(self.kernel, components, self.set_index[mixtures], constant)
 
 
 class Plan(NamedTuple):
@@ -114,7 +115,9 @@ _scratch = _Scratch()
 def _check(job: Job, x: Any, weights: Array | None, known: Array | None) -> None:
     """Kernels test no bounds. This is the one place where all that they will index is known."""
     means, factors, terms, centres = job.components
-    (n, d), batch, k = x.shape[-2:], len(job.sets), terms.shape[2]
+    n, d = x.shape[-2:]
+    batch = len(job.set_index)
+    k = terms.shape[2]
     found = means.shape[1:], factors.shape[1:], centres.shape[1:]
     if found != job.kernel.shapes(k, d) or not batch == len(means) == len(factors) == len(terms) == len(centres):
         raise ValueError(f"The parameters have shapes {found}, which do not suit {k} components on {d} columns.")
@@ -138,18 +141,22 @@ def run(
     `x` is an array (sets, rows, features) or one CSR matrix, and `weights` is (sets, rows). `known` is
     (mixtures, rows), and holds each row's component or -1. Results for each row go to `out`.
     """
-    kernel, components, sets, constant = job
-    precision, (batch, _, k), (n, d) = components.terms.dtype, components.terms.shape, x.shape[-2:]
+    kernel, components, set_index, constant = job
+    precision = components.terms.dtype
+    batch, _, k = components.terms.shape
+    n, d = x.shape[-2:]
     _check(job, x, weights, known)
     if x.ndim == 3:
-        storage, cut = x.dtype.char, plan(kernel, n, d, k, precision.itemsize)
+        storage = x.dtype.char
+        cut = plan(kernel, n, d, k, precision.itemsize)
     else:
-        storage, cut = f"csr_{x.indptr.dtype.char}", plan(kernel, n, d, k, precision.itemsize, x.nnz // n + 1)
+        storage = f"csr_{x.indptr.dtype.char}"
+        cut = plan(kernel, n, d, k, precision.itemsize, x.nnz // n + 1)
         x = x.indptr, x.indices, x.data
     size = cut.sums if want == sweep.STATISTICS else 1 + k
     tasks = batch * cut.chunks
     workers = 1 if batch * cut.work < THREAD_WORK else min(tasks, thread_count(n_jobs))
-    data = x, _NO_WEIGHTS if weights is None else weights[..., None], _NO_LABELS if known is None else known, sets
+    data = x, _NO_WEIGHTS if weights is None else weights[..., None], _NO_LABELS if known is None else known, set_index
     scratch = _scratch.buffers(cut, workers, precision, kernel.spare_numbers(k, d))
     outputs = (
         np.empty((0, 0), precision) if out is None or want == sweep.LABELS else out,
@@ -169,7 +176,8 @@ def run(
     elif tasks <= wave:
         total = launch(0, np.empty((tasks, size))).reshape(batch, cut.chunks, size).sum(axis=1)
     else:
-        total, partial = np.zeros((batch, size)), np.empty((wave, size))
+        total = np.zeros((batch, size))
+        partial = np.empty((wave, size))
         for first in range(0, tasks, wave):
             for task, sums in enumerate(launch(first, partial[: tasks - first]), first):
                 total[task // cut.chunks] += sums

@@ -37,13 +37,15 @@ def read_sparse(tile: Tile, index: int) -> None:
 
 @inner
 def sparse_log_joint(p: Components, tile: Tile) -> None:
-    (pointers, columns, values), row = tile.data, tile.numbers
+    pointers, columns, values = tile.data
+    row = tile.numbers
     for t in range(tile.size):
         for k in range(len(tile.joint)):
             row[k] = p.terms[CONSTANT, k]
         if t < tile.filled:
             for entry in range(pointers[tile.start + t], pointers[tile.start + t + 1]):
-                natural, value = p.factors[0, columns[entry]], values[entry]
+                natural = p.factors[0, columns[entry]]
+                value = values[entry]
                 for k in range(len(tile.joint)):
                     row[k] += value * natural[k]
         for k in range(len(tile.joint)):
@@ -52,12 +54,14 @@ def sparse_log_joint(p: Components, tile: Tile) -> None:
 
 @inner
 def sparse_accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
-    (pointers, columns, values), row = tile.data, tile.numbers
+    pointers, columns, values = tile.data
+    row = tile.numbers
     for t in range(tile.filled):
         for k in range(last):
             row[k] = tile.joint[k, t]
         for entry in range(pointers[tile.start + t], pointers[tile.start + t + 1]):
-            target, value = sums[columns[entry] * p.terms.shape[1] :], values[entry]
+            target = sums[columns[entry] * p.terms.shape[1] :]
+            value = values[entry]
             for k in range(last):
                 target[k] += value * row[k]
 

@@ -37,7 +37,8 @@ def _(array: Any, row: Any, column: Any, registers: Any, rows: Any = ONE) -> Any
     out = Lanes(array.dtype, (rows.literal_value, 1, registers.literal_value))
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
-        at, vector = addresses(context, builder, (array, row, column), values), context.get_value_type(out).element
+        at = addresses(context, builder, (array, row, column), values)
+        vector = context.get_value_type(out).element
         pointers = [at(i, register * out.count, to=vector) for i, _, register in np.ndindex(out.shape)]
         return pack(builder, [builder.load(pointer, align=4) for pointer in pointers])
 

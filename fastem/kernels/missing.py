@@ -20,19 +20,20 @@ _LOG_2PI = math.log(2 * math.pi)
 
 
 @inner
-def _has_gaps(x: Array, size: int) -> bool:
-    gaps = zeros(x, WIDE)
+def _has_missing(x: Array, size: int) -> bool:
+    any_missing = zeros(x, WIDE)
     for a in range(len(x)):
         for t in range(0, size, width(x, WIDE)):
             value = load(x, a, t, WIDE)
-            gaps = where(value == value, gaps, 1.0)
-    return total(gaps) > 0
+            any_missing = where(value == value, any_missing, 1.0)
+    return total(any_missing) > 0
 
 
 @inner
 def _pattern(x: Array, start: int, size: int, columns: Array) -> tuple[int, int]:
     """List row `start`'s missing columns, then its others. Returns their number, and where the pattern ends."""
-    missing, last = 0, len(x)
+    missing = 0
+    last = len(x)
     for a in range(len(x)):
         if math.isnan(x[a, start]):
             columns[missing] = a
@@ -53,12 +54,14 @@ def _conditional_covariance(precision: Array, columns: Array, m: int, c: Array) 
     for i in range(m):
         for j in range(m):
             c[i * m + j] = precision[columns[i], columns[j]]
-    log_determinant, product = 0.0, 1.0
+    log_determinant = 0.0
+    product = 1.0
     for p in range(m):
         row = c[p * m :]
         inverse = 1.0 / row[p]
         if not (1e-100 < product < 1e100 and 1e-100 < inverse < 1e100):
-            log_determinant, product = log_determinant + math.log(product), 1.0
+            log_determinant = log_determinant + math.log(product)
+            product = 1.0
         product *= inverse
         row[p] = 1.0
         for j in range(m):
@@ -66,7 +69,8 @@ def _conditional_covariance(precision: Array, columns: Array, m: int, c: Array) 
         for i in range(m):
             if i != p:
                 other = c[i * m :]
-                factor, other[p] = other[p], 0.0
+                factor = other[p]
+                other[p] = 0.0
                 for j in range(m):
                     other[j] -= factor * row[j]
     return log_determinant + math.log(product)
@@ -81,12 +85,17 @@ def _completed(tile: Tile, k: int) -> Array:
 
 @inner
 def _complete(p: Components, tile: Tile) -> None:
-    x, columns, c, d = tile.x, tile.integers, tile.numbers, len(tile.x)
+    x = tile.x
+    columns = tile.integers
+    c = tile.numbers
+    d = len(tile.x)
     start = d - d
     while start < tile.size:
         m, stop = _pattern(x, start, tile.size, columns)
         for k in range(len(tile.joint)):
-            precision, mean, out = p.factors[k, d:], p.means[k], _completed(tile, k)
+            precision = p.factors[k, d:]
+            mean = p.means[k]
+            out = _completed(tile, k)
             correction = 0.5 * (m * _LOG_2PI + _conditional_covariance(precision, columns, m, c)) if m else 0.0
             for t in range(start, stop, width(x, 1)):  # later patterns overwrite what spills into their rows
                 store(out, d, t, zeros(x, 1) + correction)
@@ -105,29 +114,35 @@ def _complete(p: Components, tile: Tile) -> None:
 
 @inner
 def log_joint(p: Components, tile: Tile) -> None:
-    x, joint, d, gaps = tile.x, tile.joint, len(tile.x), _has_gaps(tile.x, tile.size)
+    x = tile.x
+    joint = tile.joint
+    d = len(tile.x)
+    any_missing = _has_missing(tile.x, tile.size)
     forget_top(tile)
-    if gaps:
+    if any_missing:
         _complete(p, tile)
     for k in range(len(joint)):
         out = _completed(tile, k)
-        for a in range(d if gaps else 0):
+        for a in range(d if any_missing else 0):
             for t in range(0, tile.size, width(x, WIDE)):
                 value = load(x, a, t, WIDE)
                 store(out, a, t, where(value == value, value, load(out, a, t, WIDE)))
-        full_component(p, k, out[:d] if gaps else x, tile)
-        for t in range(0, tile.size if gaps else 0, width(x, WIDE)):
+        full_component(p, k, out[:d] if any_missing else x, tile)
+        for t in range(0, tile.size if any_missing else 0, width(x, WIDE)):
             store(joint, k, t, load(joint, k, t, WIDE) + load(out, d, t, WIDE))
 
 
 @inner
 def accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
-    (count, d), columns, c, gaps = p.means.shape, tile.integers, tile.numbers, _has_gaps(tile.x, tile.size)
+    count, d = p.means.shape
+    columns = tile.integers
+    c = tile.numbers
+    any_missing = _has_missing(tile.x, tile.size)
     for k in range(first, last):
-        x = _completed(tile, k)[:d] if gaps else tile.x
+        x = _completed(tile, k)[:d] if any_missing else tile.x
         add_scatter(x, tile.size, tile.joint, k, p.centres, tile.spare, sums, k * d, (count + k * d) * d)
     start = d - d
-    while gaps and start < tile.size:
+    while any_missing and start < tile.size:
         m, stop = _pattern(tile.x, start, tile.size, columns)
         for k in range(first, last if m else first):
             share = 0.0

@@ -18,7 +18,8 @@ def _block(u: Array, i: int, rows: int, v: Array, j: int, columns: int, register
 @inner
 def add_products(u: Array, first: int, last: int, v: Array, size: int, sums: Array) -> None:
     """sums[i * len(v) + j] += u[i] . v[j], for first <= i < last."""
-    blocked_rows, blocked_columns = last - (last - first) % SQUARE, len(v) - len(v) % SQUARE
+    blocked_rows = last - (last - first) % SQUARE
+    blocked_columns = len(v) - len(v) % SQUARE
     for i in range(first, blocked_rows, SQUARE):
         for j in range(0, blocked_columns, SQUARE):
             _block(u, i, SQUARE, v, j, SQUARE, 1, size, sums)

@@ -15,7 +15,9 @@ from .memory import addresses
 def _lane_sums(builder: Any, value: Any, block: Lanes) -> np.ndarray:
     """The sum of each vector's lanes. Merging vectors in pairs costs one addition each, not one a halving."""
     vectors = [reduce(builder.fadd, wide) for wide in unpack(builder, value, block).reshape(-1, block.shape[2])]
-    count, size, step = len(vectors), block.count, 1
+    count = len(vectors)
+    size = block.count
+    step = 1
     while step < size:
         kept = [lane + size * bool(lane & step) for lane in range(size)]
         swapped = [pick ^ step for pick in kept]

@@ -25,9 +25,12 @@ def _log1p(x: Block, shrink: Block) -> Block:
 
 def log_joint(p: Components, tile: Tile) -> None:
     gaussian_log_joint(p, tile)
-    joint, spare = tile.joint, tile.spare
+    joint = tile.joint
+    spare = tile.spare
     for k in range(len(joint)):
-        constant, dof, row = p.terms[EXTRA, k], p.terms[EXTRA + 1, k], len(spare) - 2 * k - 2
+        constant = p.terms[EXTRA, k]
+        dof = p.terms[EXTRA + 1, k]
+        row = len(spare) - 2 * k - 2
         for t in range(0, tile.size, width(joint, WIDE)):
             ratio = load(joint, k, t, WIDE) * (-2 / dof)
             shrink = 1.0 / (1.0 + ratio)
@@ -38,9 +41,13 @@ def log_joint(p: Components, tile: Tile) -> None:
 
 
 def accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
-    joint, spare, count = tile.joint, tile.spare, len(p.means)
+    joint = tile.joint
+    spare = tile.spare
+    count = len(p.means)
     for k in range(first, last):
-        shrunk, logarithms, row = zeros(joint, WIDE), zeros(joint, WIDE), len(spare) - 2 * k - 2
+        shrunk = zeros(joint, WIDE)
+        logarithms = zeros(joint, WIDE)
+        row = len(spare) - 2 * k - 2
         for t in range(0, tile.size, width(joint, WIDE)):
             r = load(joint, k, t, WIDE)
             weight = r * load(spare, row, t, WIDE)
@@ -70,7 +77,8 @@ def _heavy_tailed(base: Kernel) -> Kernel:
 def independent_log_joint(p: Components, tile: Tile) -> None:
     """A product of one-dimensional t densities, for prediction only."""
     for k in range(len(tile.joint)):
-        constant, dof = p.terms[EXTRA, k], p.terms[EXTRA + 1, k]
+        constant = p.terms[EXTRA, k]
+        dof = p.terms[EXTRA + 1, k]
         for t in range(0, tile.size, width(tile.x, WIDE)):
             logarithms = zeros(tile.x, WIDE)
             for a in range(len(tile.x)):

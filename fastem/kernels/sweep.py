@@ -20,17 +20,31 @@ read = log_joint = accumulate = accumulate_shared = hook
 
 
 def sweep(
-    worker: int, plan: Array, x: Array, weights: Array, known: Array, sets: Array,
+    worker: int, plan: Array, x: Array, weights: Array, known: Array, set_index: Array,
     means: Array, factors: Array, terms: Array, centres: Array,
     buffers: Array, strips: Array, integers: Array, numbers: Array, sums: Array, out: Array, labels: Array,
 ) -> None:  # fmt: skip
     """Claim tasks until none is left. A task is one chunk of rows for one mixture of the batch."""
     keep_small()
-    want, first_task, n, chunks, chunk_rows = plan[1], plan[2], plan[3], plan[4], plan[5]
-    tile_rows, gather_below, gives_up, d, components = plan[6], plan[7], plan[8], plan[9], terms.shape[2]
-    buffer, strip, picks, pad = buffers[worker], strips[worker], integers[worker], numbers[worker]
-    weight, scale, score = buffer[:1], buffer[1:2], buffer[2:3]
-    rows, gathered = buffer[3 : 3 + d], buffer[3 + d : 3 + 2 * d]
+    want = plan[1]
+    first_task = plan[2]
+    n = plan[3]
+    chunks = plan[4]
+    chunk_rows = plan[5]
+    tile_rows = plan[6]
+    gather_below = plan[7]
+    gives_up = plan[8]
+    d = plan[9]
+    components = terms.shape[2]
+    buffer = buffers[worker]
+    strip = strips[worker]
+    picks = integers[worker]
+    pad = numbers[worker]
+    weight = buffer[:1]
+    scale = buffer[1:2]
+    score = buffer[2:3]
+    rows = buffer[3 : 3 + d]
+    gathered = buffer[3 + d : 3 + 2 * d]
     spare = buffer[3 + 2 * d + components :]
     # Statistics can ignore far smaller responsibilities than prediction can, well before they turn denormal.
     double = buffer.itemsize == 8
@@ -41,12 +55,16 @@ def sweep(
         task = claim(plan)
         if task >= len(sums):
             break
-        b, chunk = (first_task + task) // chunks, (first_task + task) % chunks
-        p, total = Components(means[b], factors[b], terms[b], centres[b]), sums[task]
+        b = (first_task + task) // chunks
+        chunk = (first_task + task) % chunks
+        p = Components(means[b], factors[b], terms[b], centres[b])
+        total = sums[task]
         live = components
         while live > 1 and terms[b, CONSTANT, live - 1] == -np.inf:  # padding, in a batch of unlike sizes
             live -= 1
-        joint, counts, moments = buffer[3 + 2 * d : 3 + 2 * d + live], total[1:], total[1 + components :]
+        joint = buffer[3 + 2 * d : 3 + 2 * d + live]
+        counts = total[1:]
+        moments = total[1 + components :]
         for i in range(len(total)):
             total[i] = 0.0
 
@@ -55,7 +73,7 @@ def sweep(
             count = min(tile_rows, stop - start)
             size = count + -count % width(rows, WIDE)
             tile = Tile(rows, joint, spare, strip, score, hopeless, picks, pad, size, x, start, count)
-            read(tile, sets[b])
+            read(tile, set_index[b])
             log_joint(p, tile)
 
             if known.shape[1]:
@@ -73,7 +91,7 @@ def sweep(
                 continue
 
             if weights.shape[1]:
-                fill(weight, weights[sets[b]], start, count, size)
+                fill(weight, weights[set_index[b]], start, count, size)
             else:
                 for t in range(0, size, width(rows, WIDE)):
                     store(weight, 0, t, zeros(rows, WIDE) + 1.0)
@@ -106,7 +124,9 @@ def sweep(
 
 def _signature(data: str, precision: np.dtype) -> types.Type:
     """Every kernel takes the same arguments, and so shares the parallel driver."""
-    real, whole, double = from_dtype(precision), types.int64, types.float64
+    real = from_dtype(precision)
+    whole = types.int64
+    double = types.float64
     if data.startswith("csr"):
         index = readonly(from_dtype(np.dtype(data.removeprefix("csr_"))), 1)
         x = types.Tuple((index, index, readonly(double, 1)))

@@ -40,7 +40,9 @@ def _driver(kinds: tuple[types.Type, ...], label: str) -> Function:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address, worker, parked = arguments
-        stored, convention, every = context.get_value_type(types.Tuple(kinds)), context.call_conv, (types.intp, *kinds)
+        stored = context.get_value_type(types.Tuple(kinds))
+        convention = context.call_conv
+        every = (types.intp, *kinds)
         values = cgutils.unpack_tuple(builder, builder.load(builder.inttoptr(parked, stored.as_pointer())))
         function = builder.inttoptr(address, convention.get_function_type(types.none, every).as_pointer())
         convention.call_function(builder, function, types.none, every, [worker, *values])

@@ -63,9 +63,12 @@ def normalise(size: int, weight: Array, mass: Array, top: Array, run: int) -> fl
     One logarithm serves a run of vectors, whose weights must be equal. With runs of 1, `top` gets each row's own.
     """
     keep_small()
-    likelihood, step = zeros(mass, WIDE), width(mass, WIDE)
+    likelihood = zeros(mass, WIDE)
+    step = width(mass, WIDE)
     for start in range(0, size, run * step):
-        w, product, tops = load(weight, 0, start, WIDE), zeros(mass, WIDE) + 1.0, zeros(mass, WIDE)
+        w = load(weight, 0, start, WIDE)
+        product = zeros(mass, WIDE) + 1.0
+        tops = zeros(mass, WIDE)
         for t in range(start, min(start + run * step, size), step):
             product *= load(mass, 0, t, WIDE)
             tops += load(top, 0, t, WIDE)
@@ -94,7 +97,8 @@ def argmax(joint: Array, size: int, best: Array, top: Array) -> None:
     """The first largest entry of each column: its index, as a float, and its value."""
     keep_small()
     for t in range(0, size, width(joint, WIDE)):
-        largest, index = load(joint, 0, t, WIDE), zeros(joint, WIDE)
+        largest = load(joint, 0, t, WIDE)
+        index = zeros(joint, WIDE)
         for k in range(1, len(joint)):
             value = load(joint, k, t, WIDE)
             index = where(value > largest, k, index)
@@ -119,7 +123,8 @@ def count_above(responsibility: Array, size: int, cutoffs: Array) -> float:
 def compact(tile: Array, responsibility: Array, k: int, size: int, cutoff: float, picks: Array, out: Array) -> int:
     """Copy the rows above component k's cutoff to `out`, closing up its responsibilities. Returns the new size."""
     keep_small()
-    step, kept = width(tile, 1), 0
+    step = width(tile, 1)
+    kept = 0
     for t in range(0, size, step):
         bits = lane_bits(load(responsibility, k, t, 1) > cutoff)
         for lane in range(step if bits else 0):

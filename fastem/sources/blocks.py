@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .source import Array, Rows, Source, Summary, T
-from .validation import Rules, as_matrix, as_rows, grouped_by_pattern
+from .source import Array, DataSummary, Rows, Source, T
+from .validation import InputRules, as_matrix, as_rows, grouped_by_pattern
 
 BLOCK_VALUES = 2**22
 PATHS = str, bytes, os.PathLike
@@ -31,7 +31,7 @@ def is_block_source(X: Any) -> bool:
     return isinstance(X, Iterable) and not isinstance(X, PATHS) and not hasattr(X, "shape")
 
 
-def read_block(block: Any, index: int, rules: Rules, n_features: int | None) -> Rows | None:
+def read_block(block: Any, index: int, rules: InputRules, n_features: int | None) -> Rows | None:
     """Check a block, X or (X, sample_weight). Returns None if it has no weight."""
     try:
         X, weights = _parts(block)
@@ -45,17 +45,17 @@ def read_block(block: Any, index: int, rules: Rules, n_features: int | None) -> 
         raise ValueError(f"Block {index}: {error}") from error
     if not rows.summary.counted[0]:
         return None
-    return grouped_by_pattern(rows)[0] if rows.summary.has_gaps and rules.any_order else rows
+    return grouped_by_pattern(rows)[0] if rows.summary.has_missing and rules.any_order else rows
 
 
-def _summary(rows: Rows) -> Summary:
+def _summary(rows: Rows) -> DataSummary:
     return rows.summary
 
 
 class BlockSource(Source):
     """One data set, whose blocks are fetched anew for each pass."""
 
-    rules: Rules
+    rules: InputRules
     first: Any = None  # a frame with the source's column names, if it has any
     transform: Callable[[Any], Any] | None = None
 
@@ -72,7 +72,7 @@ class BlockSource(Source):
         if len({part.sparse for part in parts}) > 1:
             raise ValueError("The source mixes sparse and dense blocks.")
         totals = np.sum([part.totals for part in parts], axis=0)
-        self.summary = Summary(
+        self.summary = DataSummary(
             n_rows=sum(part.n_rows for part in parts),
             n_features=parts[0].n_features,
             dtype=np.result_type(*{part.dtype for part in parts}),
@@ -81,14 +81,16 @@ class BlockSource(Source):
             effective=1 / np.sum([(part.totals / totals) ** 2 / part.effective for part in parts], axis=0),
             repeats=np.all([part.repeats for part in parts], axis=0),
             magnitude=max(part.magnitude for part in parts),
-            has_gaps=any(part.has_gaps for part in parts),
+            has_missing=any(part.has_missing for part in parts),
             sparse=parts[0].sparse,
         )
 
     def map(self, function: Callable[[Rows], T]) -> Iterator[T]:
-        rows, weight = 0, 0.0
+        rows = 0
+        weight = 0.0
         for tally in self.visit(self.tallied(function)):
-            rows, weight = rows + tally.rows, weight + tally.weight
+            rows = rows + tally.rows
+            weight = weight + tally.weight
             yield tally.result
         self.require_same(rows, weight)
 
@@ -123,7 +125,7 @@ def _transformed(function: Callable[[Rows], T], transform: Any, rows: Rows) -> T
     return function(rows.transformed(transform) if transform else rows)
 
 
-def _tallied(function: Callable[[Rows], Any], whole: Summary, rows: Rows) -> Tally:
+def _tallied(function: Callable[[Rows], Any], whole: DataSummary, rows: Rows) -> Tally:
     block = rows.summary
     if block.n_features != whole.n_features:
         raise ValueError(
@@ -131,7 +133,7 @@ def _tallied(function: Callable[[Rows], Any], whole: Summary, rows: Rows) -> Tal
         )
     if block.sparse != whole.sparse:
         raise ValueError(f"Block {rows.index} changed between sparse and dense after the first pass.")
-    if block.has_gaps and not whole.has_gaps:
+    if block.has_missing and not whole.has_missing:
         raise ValueError(f"Block {rows.index} contains NaN that it did not on the first pass.")
     return Tally(function(rows), block.n_rows, float(block.totals[0]))
 
@@ -139,7 +141,7 @@ def _tallied(function: Callable[[Rows], Any], whole: Summary, rows: Rows) -> Tal
 class Blocks(BlockSource):
     """Any re-iterable of blocks."""
 
-    def __init__(self, blocks: Iterable[Any], rules: Rules) -> None:
+    def __init__(self, blocks: Iterable[Any], rules: InputRules) -> None:
         if isinstance(blocks, PATHS):
             raise ValueError(f"fit_blocks takes blocks of rows, and not a path. {OPEN_IT}")
         if isinstance(blocks, Iterator):
@@ -147,7 +149,9 @@ class Blocks(BlockSource):
                 "The source is a one-shot iterator, but EM reads the data many times. Pass a list, or an "
                 "object whose __iter__ starts again; or call partial_fit on each block."
             )
-        self.blocks, self.rules, self.n_jobs = blocks, rules, rules.n_jobs
+        self.blocks = blocks
+        self.rules = rules
+        self.n_jobs = rules.n_jobs
         self.width: int | None = None
         self.summarise()
 
@@ -187,10 +191,12 @@ class Slices:
     """The blocks of a sliceable array, cut between its own chunks unless those are too large."""
 
     def __init__(self, array: Any, weights: Array | None = None) -> None:
-        self.array, self.weights = array, weights
+        self.array = array
+        self.weights = weights
 
     def __iter__(self) -> Iterator[tuple[Array, Array | None]]:
-        (n, d), chunks = self.array.shape, getattr(self.array, "chunks", None)
+        n, d = self.array.shape
+        chunks = getattr(self.array, "chunks", None)
         step = max(1, BLOCK_VALUES // max(d, 1))
         if chunks and isinstance(chunks[0], int) and chunks[0] <= step:
             step -= step % chunks[0]

@@ -44,7 +44,8 @@ class Folds:
         count = int(np.clip(round(FOLDS * part), 1, copies.sum(axis=1).min()))
 
         copy_weights = weights / np.maximum(copies, 1)
-        self.parts, held = [], []
+        self.parts = []
+        held = []
         for dealt in _dealt(copies, count)[:most_folds]:
             # The rows that each set has in this fold, padded to one length with rows of no weight.
             picks = np.argsort(dealt == 0, axis=1, kind="stable")[:, : np.count_nonzero(dealt, axis=1).max()]
@@ -53,7 +54,7 @@ class Folds:
             x = rows.x[picks[0]] if summary.sparse else rows.x[index]
             known = None if rows.known is None else rows.known[index]
             self.parts.append(
-                Rows.weighted(x, fold_weights, summary.magnitude, summary.has_gaps, known=known, n_jobs=rows.n_jobs)
+                Rows.weighted(x, fold_weights, summary.magnitude, summary.has_missing, known=known, n_jobs=rows.n_jobs)
             )
             held.append((fold_weights, dealt[index]))
         self.weights, self.copies = np.concatenate(held, axis=2)
@@ -64,7 +65,7 @@ class Folds:
         return len(self.parts)
 
     def _paired(self, job: Job) -> Iterator[tuple[Rows, Job]]:
-        size = len(job.sets) // len(self)
+        size = len(job.set_index) // len(self)
         return ((fold, job.part(slice(i * size, (i + 1) * size))) for i, fold in enumerate(self.parts))
 
     def sweep(self, job: Job) -> Array:

@@ -24,10 +24,12 @@ class Sample(NamedTuple):
         return Sample(*(field[picks] for field in self))
 
     def as_rows(self, source: Source) -> Rows:
-        x, known = self.x if source.summary.sparse else self.x[None], self.known[None]
+        x = self.x if source.summary.sparse else self.x[None]
+        known = self.known[None]
         known = known if known.max() >= 0 else None  # type: ignore[assignment]
-        magnitude, has_gaps = source.summary.magnitude, source.summary.has_gaps
-        return Rows.weighted(x, self.weights[None], magnitude, has_gaps, known=known, n_jobs=source.n_jobs)
+        magnitude = source.summary.magnitude
+        has_missing = source.summary.has_missing
+        return Rows.weighted(x, self.weights[None], magnitude, has_missing, known=known, n_jobs=source.n_jobs)
 
     def scaled(self, factor: float) -> "Sample":
         return self._replace(weights=self.weights * factor)
@@ -119,15 +121,18 @@ def of_each_label(rows: Rows, size: int) -> Sample:
 
 
 def _lowest(score: Callable[[Rows], Array], size: int, rows: Rows) -> tuple[Array, Sample]:
-    scores, picks = np.empty(0), np.empty(0, np.int64)
+    scores = np.empty(0)
+    picks = np.empty(0, np.int64)
     for span, piece in rows.pieces(4):
         new = score(piece)
         low = new <= (scores.max() if len(scores) == size else np.inf)
         candidates = np.flatnonzero(low if piece.weights is None else low & (piece.weights[0] > 0))
-        scores, picks = np.r_[scores, new[candidates]], np.r_[picks, span.start + candidates]
+        scores = np.r_[scores, new[candidates]]
+        picks = np.r_[picks, span.start + candidates]
         if len(scores) > size:
             kept = np.argpartition(scores, size)[:size]
-            scores, picks = scores[kept], picks[kept]
+            scores = scores[kept]
+            picks = picks[kept]
     return scores, _picked(rows, picks)
 
 

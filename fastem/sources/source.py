@@ -18,7 +18,7 @@ ROUNDING = 1e-12  # of a weight that arithmetic has left almost whole
 LARGEST_COUNT = 2.0**53  # every float beyond this is whole, whatever it was meant to be
 
 
-class Summary(NamedTuple):
+class DataSummary(NamedTuple):
     """What one look at every row tells."""
 
     n_rows: int
@@ -29,7 +29,7 @@ class Summary(NamedTuple):
     effective: Array  # (sets,): the unweighted rows that would tell as much (Kish, 1965)
     repeats: Array  # (sets,): whether the weights are whole numbers, which stand for repeated rows
     magnitude: float  # no value is further from 0
-    has_gaps: bool = False
+    has_missing: bool = False
     sparse: bool = False
 
     @property
@@ -48,7 +48,7 @@ class Summary(NamedTuple):
 class Sweepable(Protocol):
     """All that an E-step asks of its data."""
 
-    summary: Summary
+    summary: DataSummary
 
     def sweep(self, job: Job) -> Array: ...
 
@@ -56,7 +56,7 @@ class Sweepable(Protocol):
 class Source(ABC):
     """One data set in any number of blocks, or many small sets in one block."""
 
-    summary: Summary
+    summary: DataSummary
     n_jobs: int | None = None
 
     @abstractmethod
@@ -114,29 +114,34 @@ class Rows(Source):
     def __init__(
         self,
         x: Any,
-        summary: Summary,
+        summary: DataSummary,
         weights: Array | None = None,
         known: Array | None = None,
         n_jobs: int | None = None,
         index: int = 0,
     ) -> None:
-        self.x, self.summary, self.weights, self.known, self.n_jobs = x, summary, weights, known, n_jobs
+        self.x = x
+        self.summary = summary
+        self.weights = weights
+        self.known = known
+        self.n_jobs = n_jobs
         self.index = index  # among its source's blocks
 
     @classmethod
-    def weighted(cls, x: Any, weights: Array | None, magnitude: float, has_gaps: bool, **options: Any) -> "Rows":
+    def weighted(cls, x: Any, weights: Array | None, magnitude: float, has_missing: bool, **options: Any) -> "Rows":
         """Rows with weights on any scale, whose values have been checked."""
-        sets, (n, d) = len(x) if x.ndim == 3 else 1, x.shape[-2:]
+        set_index = len(x) if x.ndim == 3 else 1
+        n, d = x.shape[-2:]
         if weights is None:
-            totals = counted = effective = np.full(sets, float(n))
-            repeats = np.ones(sets, bool)
+            totals = counted = effective = np.full(set_index, float(n))
+            repeats = np.ones(set_index, bool)
         else:
             totals = weights.sum(axis=1)
             counted = np.count_nonzero(weights, axis=1).astype(float)
             repeats = (abs(weights - np.rint(weights)) <= ROUNDING * weights).all(axis=1) & (totals < LARGEST_COUNT)
             weights = weights / np.where(counted, totals / np.maximum(counted, 1), 1)[:, None]
             effective = counted**2 / np.maximum(np.einsum("sn,sn->s", weights, weights), 1)
-        summary = Summary(n, d, x.dtype, totals, counted, effective, repeats, magnitude, has_gaps, x.ndim == 2)
+        summary = DataSummary(n, d, x.dtype, totals, counted, effective, repeats, magnitude, has_missing, x.ndim == 2)
         return cls(x, summary, weights, **options)
 
     def map(self, function: Callable[["Rows"], T]) -> Iterable[T]:
@@ -155,7 +160,9 @@ class Rows(Source):
     def reweighted(self, weights: Array) -> "Rows":
         """The same rows, as one data set for each row of `weights`."""
         summary = self.summary
-        return Rows.weighted(self.x, weights, summary.magnitude, summary.has_gaps, known=self.known, n_jobs=self.n_jobs)
+        return Rows.weighted(
+            self.x, weights, summary.magnitude, summary.has_missing, known=self.known, n_jobs=self.n_jobs
+        )
 
     def labelled(self, known: Array | None) -> "Rows":
         return Rows(self.x, self.summary, self.weights, known, self.n_jobs, self.index)
@@ -178,16 +185,17 @@ class Rows(Source):
         return np.rint(weights, out=weights, where=summary.repeats[:, None])
 
     def _known_for(self, job: Job) -> Array | None:
-        if self.known is None or len(self.known) == len(job.sets):
+        if self.known is None or len(self.known) == len(job.set_index):
             return self.known
-        return np.broadcast_to(self.known, (len(job.sets), self.known.shape[1]))
+        return np.broadcast_to(self.known, (len(job.set_index), self.known.shape[1]))
 
     def sweep(self, job: Job) -> Array:
-        x, sets = self.x, len(self.summary.totals)
-        if sets > 1 and x.ndim == 3:
-            x = np.broadcast_to(x, (sets, *x.shape[1:]))
+        x = self.x
+        set_index = len(self.summary.totals)
+        if set_index > 1 and x.ndim == 3:
+            x = np.broadcast_to(x, (set_index, *x.shape[1:]))
         sums = launch.run(job, sweep.STATISTICS, x, self.weights, self._known_for(job), self.n_jobs)
-        sums /= self.summary.counted.take(job.sets)[:, None]
+        sums /= self.summary.counted.take(job.set_index)[:, None]
         return sums
 
     def evaluate(self, job: Job, want: int) -> Array:
@@ -195,7 +203,8 @@ class Rows(Source):
 
         A row whose component is known has no probability under any other.
         """
-        (batch, _, k), n = job.components.terms.shape, self.summary.n_rows
+        batch, _, k = job.components.terms.shape
+        n = self.summary.n_rows
         if want == sweep.LABELS:
             out = np.empty(batch * n, np.int64)
         else:

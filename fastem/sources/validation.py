@@ -14,12 +14,12 @@ LARGEST = 1e150  # sums of squares overflow beyond this
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
-class Rules(NamedTuple):
+class InputRules(NamedTuple):
     """What an estimator accepts."""
 
     sparse: bool = False
-    gaps: bool = False
-    gaps_advice: str = "Only GaussianMixture(missing='marginalize') takes missing values."
+    missing: bool = False
+    missing_advice: str = "Only GaussianMixture(missing='marginalize') takes missing values."
     largest: float = np.inf
     check_support: Callable[[Any], None] | None = None
     n_jobs: int | None = None
@@ -52,7 +52,7 @@ def _unmasked(values: Any, fill: float) -> Any:
     return np.where(values.mask, fill, values.data) if isinstance(values, np.ma.MaskedArray) else values
 
 
-def as_matrix(X: Any, rules: Rules, allow_empty: bool = False) -> Any:
+def as_matrix(X: Any, rules: InputRules, allow_empty: bool = False) -> Any:
     """A 2-D array of native floats, which is X itself if it can be, or a CSR matrix."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
         return X
@@ -106,16 +106,16 @@ def as_labels(labels: Any, n_rows: int, n_components: int) -> Array:
     return known.astype(np.int64)
 
 
-def inspect_values(x: Any, rules: Rules) -> tuple[float, bool]:
+def inspect_values(x: Any, rules: InputRules) -> tuple[float, bool]:
     """The largest magnitude, and whether any cell is NaN."""
     values = x.data if sparse.issparse(x) else x
     if not values.size:
         return 0.0, False
     magnitude = max(float(values.max()), -float(values.min()))
-    gaps = magnitude != magnitude
-    if gaps and not rules.gaps:
-        raise ValueError(f"X contains NaN. {rules.gaps_advice}")
-    if gaps:
+    missing = magnitude != magnitude
+    if missing and not rules.missing:
+        raise ValueError(f"X contains NaN. {rules.missing_advice}")
+    if missing:
         magnitude = max(float(np.fmax.reduce(x, None, initial=0)), -float(np.fmin.reduce(x, None, initial=0)))
     if magnitude == np.inf:
         raise ValueError("X contains infinity.")
@@ -123,16 +123,18 @@ def inspect_values(x: Any, rules: Rules) -> tuple[float, bool]:
         raise ValueError(f"X holds a value of magnitude {magnitude:.3g}, too large to square. Rescale the data.")
     if rules.check_support:
         rules.check_support(x)
-    return magnitude, gaps
+    return magnitude, missing
 
 
-def as_rows(x: Any, rules: Rules, sample_weight: Any = None, known: Array | None = None, index: int = 0) -> Rows:
+def as_rows(x: Any, rules: InputRules, sample_weight: Any = None, known: Array | None = None, index: int = 0) -> Rows:
     """Check the values of a matrix from `as_matrix`, and its weights."""
-    n, is_sparse = x.shape[0], not isinstance(x, np.ndarray)
-    magnitude, has_gaps = inspect_values(x, rules)
-    x, known = x if is_sparse else x[None], None if known is None else known[None]
+    n = x.shape[0]
+    is_sparse = not isinstance(x, np.ndarray)
+    magnitude, has_missing = inspect_values(x, rules)
+    x = x if is_sparse else x[None]
+    known = None if known is None else known[None]
     weights = None if sample_weight is None else as_weights(sample_weight, n)[None]
-    return Rows.weighted(x, weights, magnitude, has_gaps, known=known, n_jobs=rules.n_jobs, index=index)
+    return Rows.weighted(x, weights, magnitude, has_missing, known=known, n_jobs=rules.n_jobs, index=index)
 
 
 def _observed(rows: Rows) -> Array:

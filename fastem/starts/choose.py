@@ -16,34 +16,34 @@ METHODS = ("race", "kmeans", "k-means++", "random", "random_from_data")
 
 
 class Starts(NamedTuple):
-    points: Array
+    parameters: Array
     prior: Prior | None = None  # if EM has already run from them, the prior that it ran under
 
 
 def choose_start(family: Family, source: Source, method: str, rng: np.random.Generator, effort: Effort) -> Starts:
-    sets = np.arange(len(source.summary.totals))
+    set_index = np.arange(len(source.summary.totals))
     if family.given.keys() == family.fields.keys():
-        return Starts(family.with_given(np.empty((len(sets), family.size))))
+        return Starts(family.with_given(np.empty((len(set_index), family.size))))
     if method == "race" and family.k > 1 and "means" not in family.given:
         racer = family.for_starts()
-        leaders = race(racer, Samples(racer, source, rng), sets, rng, effort)
-        return Starts(family.with_given(family.from_start(leaders.points)), leaders.prior)
-    return Starts(_plain_start(family, Samples(family, source, rng).first(), sets, method, rng))
+        leaders = race(racer, Samples(racer, source, rng), set_index, rng, effort)
+        return Starts(family.with_given(family.from_start(leaders.parameters)), leaders.prior)
+    return Starts(_plain_start(family, Samples(family, source, rng).first(), set_index, method, rng))
 
 
-def _plain_start(family: Family, rows: Rows, sets: Array, method: str, rng: np.random.Generator) -> Array:
+def _plain_start(family: Family, rows: Rows, set_index: Array, method: str, rng: np.random.Generator) -> Array:
     seeds = None
     if family.k == 1:
-        labels = np.zeros((len(sets), rows.summary.n_rows), np.int64)
+        labels = np.zeros((len(set_index), rows.summary.n_rows), np.int64)
     elif method == "race":  # the other parameters come from the rows around the given means
-        labels = family.nearest_means(rows.unlabelled(), sets)
+        labels = family.nearest_means(rows.unlabelled(), set_index)
     else:
         labels, seeds = named_partition(method, family.embed(rows), rows, family.k, rng)
-    points = starts_from(family, rows, labels, sets)
+    parameters = starts_from(family, rows, labels, set_index)
     if "means" in family.given and "weights" not in family.given:
         # A given mean that no row is nearest to still gets a chance.
-        weights = np.maximum(points[:, : family.k], 1 / rows.summary.counted[:, None])
-        points[:, : family.k] = weights / weights.sum(axis=1, keepdims=True)
+        weights = np.maximum(parameters[:, : family.k], 1 / rows.summary.counted[:, None])
+        parameters[:, : family.k] = weights / weights.sum(axis=1, keepdims=True)
     if seeds is not None and rows.known is None:
-        points = family.with_given(family.centred_on(points, rows, seeds))
-    return points
+        parameters = family.with_given(family.centred_on(parameters, rows, seeds))
+    return parameters

@@ -31,65 +31,73 @@ class Validation:
     """The folds of one source, for one family."""
 
     def __init__(self, family: Family, source: Source, most_rows: int = MOST_HELD_OUT) -> None:
-        self.family, self.source = family, source
+        self.family = family
+        self.source = source
         self.folds = Folds(source, most_rows, most_folds=max(1, MOST_VALUES // family.size))
 
-    def assess(self, points: Array, sets: Array, last: Prior, tune: bool) -> tuple[Prior, Array]:
+    def assess(self, parameters: Array, set_index: Array, last: Prior, tune: bool) -> tuple[Prior, Array]:
         """A new prior for each fit, and the scores (fits, held-out rows) under it. `tune` seeks the best shrinkage."""
-        found = [fits.best() if tune else fits.as_they_are() for _, fits in self._refits(points, sets, last)]
+        found = [fits.best() if tune else fits.as_they_are() for _, fits in self._refits(parameters, set_index, last)]
         return priors.joined([prior for prior, _ in found]), np.concatenate([scores for _, scores in found])
 
-    def plainest_prior(self, points: Array, sets: Array, last: Prior | None, margin: Array | float) -> Prior:
+    def plainest_prior(self, parameters: Array, set_index: Array, last: Prior | None, margin: Array | float) -> Prior:
         """A new prior for each fit, with no shrinkage unless some predicts significantly better, and by `margin`."""
-        margins, found = np.broadcast_to(margin, sets.shape), []
-        for span, fits in self._refits(points, sets, last):
+        margins = np.broadcast_to(margin, set_index.shape)
+        found = []
+        for span, fits in self._refits(parameters, set_index, last):
             prior = fits.best()[0]
             found.append(prior._replace(shrinkage=prior.shrinkage * fits.beat_none(prior.shrinkage, margins[span])))
         return priors.joined(found)
 
-    def _refits(self, points: Array, sets: Array, last: Prior | None) -> Iterator[tuple[slice, "_Refits"]]:
+    def _refits(self, parameters: Array, set_index: Array, last: Prior | None) -> Iterator[tuple[slice, "_Refits"]]:
         step = max(1, MOST_VALUES // (len(self.folds) * self.family.size))
-        for start in range(0, len(points), step):
+        for start in range(0, len(parameters), step):
             span = slice(start, start + step)
-            yield span, _Refits(self, points[span], sets[span], last and last.take(span))
+            yield span, _Refits(self, parameters[span], set_index[span], last and last.take(span))
 
 
-def suited_prior(family: Family, source: Source, points: Array, sets: Array, last: Prior | None) -> tuple[Prior, Any]:
+def suited_prior(
+    family: Family, source: Source, parameters: Array, set_index: Array, last: Prior | None
+) -> tuple[Prior, Any]:
     """The targets and the support for fits that ran under the `last` prior, and the fits' statistics."""
-    statistics = family.e_step(source, points, sets)[1] or family.implied(points, sets, None)
-    return family.prior(statistics, points, sets, source.summary.sample_size[sets], last), statistics
+    statistics = family.e_step(source, parameters, set_index)[1] or family.implied(parameters, set_index, None)
+    return family.prior(statistics, parameters, set_index, source.summary.sample_size[set_index], last), statistics
 
 
 class _Refits:
     """A batch of fits, each without each fold."""
 
-    def __init__(self, validation: Validation, points: Array, sets: Array, last: Prior | None) -> None:
+    def __init__(self, validation: Validation, parameters: Array, set_index: Array, last: Prior | None) -> None:
         self.family, self.folds = family, folds = validation.family, validation.folds
-        self.points, self.sets = points, sets
+        self.parameters = parameters
+        self.set_index = set_index
         self.ladder = LADDER * family.shrinkage_unit()
-        self.shrinkage = np.full(len(sets), family.shrinkage_unit()) if last is None else last.shrinkage
-        self.prior, whole = suited_prior(family, validation.source, points, sets, last)
+        self.shrinkage = np.full(len(set_index), family.shrinkage_unit()) if last is None else last.shrinkage
+        self.prior, whole = suited_prior(family, validation.source, parameters, set_index, last)
 
-        each = np.tile(np.arange(len(points)), len(folds))
-        shares = folds.shares[:, sets].ravel()
-        held_out = family.e_step(folds, points[each], sets[each])[1] or _take(whole, each)
-        self.statistics = family.blend(_take(whole, each), held_out, (shares / (shares - 1))[:, None], points[each])
+        each = np.tile(np.arange(len(parameters)), len(folds))
+        shares = folds.shares[:, set_index].ravel()
+        held_out = family.e_step(folds, parameters[each], set_index[each])[1] or _take(whole, each)
+        self.statistics = family.blend(_take(whole, each), held_out, (shares / (shares - 1))[:, None], parameters[each])
         sizes = self.prior.sample_size[each] * (1 - shares)
-        self.fold_priors = family.prior(self.statistics, points[each], sets[each], sizes, last and last.take(each))
+        self.fold_priors = family.prior(
+            self.statistics, parameters[each], set_index[each], sizes, last and last.take(each)
+        )
         self.tried: dict[int, Array] = {}  # the scores on each rung
 
     def _scores(self, shrinkages: Array) -> Array:
         """For shrinkages (choices, fits), the log densities (choices, fits, held-out rows)."""
         choices, count = shrinkages.shape
         fold, choice, fit = np.indices((len(self.folds), choices, count)).reshape(3, -1)
-        refit, sets = fold * count + fit, self.sets[fit]
+        refit = fold * count + fit
+        set_index = self.set_index[fit]
         prior = self.fold_priors.take(refit)._replace(shrinkage=shrinkages[choice, fit])
-        points = self.family.m_step(_take(self.statistics, refit), self.points[fit], sets, prior)
-        scores = self.folds.scores(self.family.job(points, sets, self.folds.summary))
+        parameters = self.family.m_step(_take(self.statistics, refit), self.parameters[fit], set_index, prior)
+        scores = self.folds.scores(self.family.job(parameters, set_index, self.folds.summary))
         return np.where(np.isfinite(scores), scores, -np.inf).astype(float).reshape(choices, count, -1)
 
     def _try(self, rungs: list[int]) -> None:
-        shrinkages = self.ladder[rungs, None].repeat(len(self.points), axis=1)
+        shrinkages = self.ladder[rungs, None].repeat(len(self.parameters), axis=1)
         self.tried.update(zip(rungs, self._scores(shrinkages), strict=True))
 
     def as_they_are(self) -> tuple[Prior, Array]:
@@ -99,7 +107,7 @@ class _Refits:
         """Cheap fits try the whole ladder at once. Dear ones walk up or down it from where they stand."""
         rungs = set(range(len(LADDER)))
         rows = self.folds.weights.shape[1] + M_STEP_ROWS * len(self.folds)
-        if len(LADDER) * len(self.points) * rows * self.family.work(self.folds.summary) < CALL_WORK:
+        if len(LADDER) * len(self.parameters) * rows * self.family.work(self.folds.summary) < CALL_WORK:
             self._try(sorted(rungs))
         wanted = set(np.searchsorted(self.ladder[:-1], self.shrinkage).tolist())
         while True:
@@ -107,7 +115,7 @@ class _Refits:
                 self._try([rung])
             tried = np.array(sorted(self.tried))
             scores = np.stack([self.tried[rung] for rung in tried], axis=1)
-            best = best_choices(scores, self.folds, self.sets)
+            best = best_choices(scores, self.folds, self.set_index)
             wanted = {*(tried[best] - 1).tolist(), *(tried[best] + 1).tolist()} & rungs
             if wanted <= self.tried.keys():
                 return self.prior._replace(shrinkage=self.ladder[tried[best]]), scores[np.arange(len(best)), best]
@@ -116,8 +124,11 @@ class _Refits:
         """Whether each fit's best shrinkage beats 0, or the rung below does: that gains less, but more surely."""
         if 0 not in self.tried:
             self._try([0])
-        best, better = np.searchsorted(self.ladder, shrinkage), np.zeros(len(self.sets), bool)
+        best = np.searchsorted(self.ladder, shrinkage)
+        better = np.zeros(len(self.set_index), bool)
         for rungs in best, np.maximum(best - 1, 0):
             scores = np.array([self.tried[rung][fit] for fit, rung in enumerate(rungs.tolist())])
-            better |= verdict(np.stack([self.tried[0], scores], axis=1), self.folds, self.sets, margins[:, None])[0] > 0
+            better |= (
+                verdict(np.stack([self.tried[0], scores], axis=1), self.folds, self.set_index, margins[:, None])[0] > 0
+            )
         return better

@@ -10,9 +10,9 @@ MOST_NATS = 30  # that one row may count for, so that an outlier cannot drown th
 ROUNDING = 1e-5  # nats a row: a smaller difference is no difference
 
 
-def flaws(family: Family, points: Array, spikes: Array, sizes: Array | int) -> Array:
+def flaws(family: Family, parameters: Array, spikes: Array, sizes: Array | int) -> Array:
     """How many of each fit's `sizes` components are empty or spikes. Fewer flaws beat any likelihood."""
-    empty = 0 if family.prunes else sizes - np.count_nonzero(points[:, : family.k], axis=1)
+    empty = 0 if family.prunes else sizes - np.count_nonzero(parameters[:, : family.k], axis=1)
     return empty + spikes.sum(axis=1)
 
 
@@ -22,17 +22,18 @@ def _losses(scores: Array, weights: Array) -> tuple[Array, Array]:
     return losses, (losses @ weights[..., None])[..., 0]
 
 
-def best_choices(scores: Array, folds: Folds, sets: Array) -> Array:
+def best_choices(scores: Array, folds: Folds, set_index: Array) -> Array:
     """`scores` (problems, choices, rows) are the log densities of held-out rows. A choice that failed has -inf."""
-    return _losses(scores, folds.weights[sets])[1].argmin(axis=1)
+    return _losses(scores, folds.weights[set_index])[1].argmin(axis=1)
 
 
-def verdict(scores: Array, folds: Folds, sets: Array, margin: Array | float = ROUNDING) -> tuple[Array, Array]:
+def verdict(scores: Array, folds: Folds, set_index: Array, margin: Array | float = ROUNDING) -> tuple[Array, Array]:
     """For each problem, the first choice that is within chance or `margin` nats a row of the best, and the best."""
-    weights = folds.weights[sets]
+    weights = folds.weights[set_index]
     losses, means = _losses(scores, weights)
-    problem, best = np.arange(len(scores)), means.argmin(axis=1)
+    problem = np.arange(len(scores))
+    best = means.argmin(axis=1)
     gaps = means - means[problem, best, None]
     deviations = losses - losses[problem, best, None] - gaps[..., None]
-    errors = np.sqrt(deviations**2 @ (weights**2 / np.maximum(folds.copies[sets], 1))[..., None])[..., 0]
+    errors = np.sqrt(deviations**2 @ (weights**2 / np.maximum(folds.copies[set_index], 1))[..., None])[..., 0]
     return (gaps <= np.maximum(STANDARD_ERRORS * errors, margin)).argmax(axis=1), best

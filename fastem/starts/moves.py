@@ -34,7 +34,8 @@ class _Groups:
     """The rows of each component of each mixture, with all the mixtures' rows and components end to end."""
 
     def __init__(self, labels: Array, weights: Array, k: int) -> None:
-        self.shape, self.weights = (len(labels), k), weights.ravel()
+        self.shape = (len(labels), k)
+        self.weights = weights.ravel()
         self.of_row = (labels + k * np.arange(len(labels))[:, None]).ravel()
         pointers = np.arange(labels.size + 1)
         self._members = sparse.csc_array((self.weights, self.of_row, pointers), (len(labels) * k, labels.size))
@@ -50,12 +51,13 @@ class _Groups:
 
 
 def propose_moves(
-    family: Family, rows: Rows, points: Array, sets: Array, sizes: Array, spikes: Array, most: Array,
+    family: Family, rows: Rows, parameters: Array, set_index: Array, sizes: Array, spikes: Array, most: Array,
     rng: np.random.Generator, least_gain: float = DISTINCT,
 ) -> Moves:  # fmt: skip
     """For each mixture of `sizes` components, up to `most` moves that each promise more than they give up."""
-    x, weights = family.embed(rows)[sets], rows.row_weights()[sets]
-    labels = rows.evaluate(family.job(points, sets, rows.summary), sweep.LABELS)
+    x = family.embed(rows)[set_index]
+    weights = rows.row_weights()[set_index]
+    labels = rows.evaluate(family.job(parameters, set_index, rows.summary), sweep.LABELS)
     moves = latest = _moves(x, weights, labels, sizes, spikes, most, least_gain, rng)
     # One wide component may hold many isolated groups, and gain nothing until it has let go of them all.
     while least_gain >= ISOLATED and (latest.counts * (most - moves.counts)).any():
@@ -84,10 +86,12 @@ def _moves(
     losses[flawed] = -np.inf
     losses[np.arange(k) >= sizes[:, None]] = np.inf
 
-    mixture, moves = np.arange(len(labels)), Moves(labels.copy(), np.zeros(len(labels), int))
+    mixture = np.arange(len(labels))
+    moves = Moves(labels.copy(), np.zeros(len(labels), int))
     for _ in range(most.max()):
         spare = losses.argmin(axis=1)
-        heir, loss = heirs[mixture, spare], losses[mixture, spare]
+        heir = heirs[mixture, spare]
+        loss = losses[mixture, spare]
         gains[mixture, spare] = -np.inf
         host = gains.argmax(axis=1)
         price = np.where(flawed[mixture, spare], -np.inf, np.maximum(loss, 0))
@@ -113,7 +117,8 @@ def _naming_cost(first: Array, second: Array) -> Array:
 
 def _nearest_others(means: Array, eligible: Array) -> Array:
     """For each of the means (mixtures, k, d), the nearest other that is eligible."""
-    (mixtures, k, _), nearest = means.shape, []
+    mixtures, k, _ = means.shape
+    nearest = []
     lengths = np.where(eligible, np.einsum("mkd,mkd->mk", means, means), np.inf)
     for some in np.array_split(np.arange(k), min(k, 1 + mixtures * k * k // MOST_DISTANCES)):
         distances = lengths[:, None] - 2 * means[:, some] @ means.swapaxes(1, 2)
@@ -124,15 +129,18 @@ def _nearest_others(means: Array, eligible: Array) -> Array:
 
 def _merges(groups: _Groups, z: Array, means: Array) -> tuple[Array, Array]:
     """What is lost by merging each component with its nearest, and which that is: (mixtures, k) each."""
-    counts, mixture = groups.counts, np.arange(len(means))[:, None]
+    counts = groups.counts
+    mixture = np.arange(len(means))[:, None]
     heirs = _nearest_others(means, counts > 0)
 
     def entropy(scatter: Array, count: Array) -> Array:
         return count / 2 * np.log((scatter + PSEUDO_ROWS) / (count[..., None] + PSEUDO_ROWS)).sum(axis=2)
 
-    scatter, other = groups.sums(z * z), counts[mixture, heirs]
+    scatter = groups.sums(z * z)
+    other = counts[mixture, heirs]
     between = (counts * other / (counts + other))[..., None] * (means - means[mixture, heirs]) ** 2
-    apart, together = entropy(scatter, counts), entropy(scatter + scatter[mixture, heirs] + between, counts + other)
+    apart = entropy(scatter, counts)
+    together = entropy(scatter + scatter[mixture, heirs] + between, counts + other)
     losses = together - apart - apart[mixture, heirs] - _naming_cost(counts, other)
     return np.where((other > 0) & (heirs != np.arange(heirs.shape[1])), losses, np.inf), heirs
 
@@ -142,10 +150,12 @@ def _splits(groups: _Groups, z: Array, least_gain: float, rng: np.random.Generat
     distances = np.einsum("nd,nd->n", z, z)
     log_distances = np.log(distances + 1e-300)
     log_odds = np.log(groups.weights / rng.standard_exponential(len(z)))
-    gains, split_off = np.full(groups.shape, -np.inf), np.zeros(len(z), bool)
+    gains = np.full(groups.shape, -np.inf)
+    split_off = np.zeros(len(z), bool)
     for power in SEED_POWERS:
         keys = power * log_distances + log_odds
-        highest, seeds = np.full(gains.size, -np.inf), np.zeros(gains.size, np.int64)
+        highest = np.full(gains.size, -np.inf)
+        seeds = np.zeros(gains.size, np.int64)
         np.maximum.at(highest, groups.of_row, keys)
         chosen = np.flatnonzero(keys == highest[groups.of_row])
         seeds[groups.of_row[chosen]] = chosen
@@ -153,14 +163,17 @@ def _splits(groups: _Groups, z: Array, least_gain: float, rng: np.random.Generat
         # Two steps of 2-means, from the seed and the component's mean. A row that helps only itself is an outlier.
         others = np.ones(len(z), bool)
         others[chosen] = False
-        centres, opposite = z[seeds].reshape(*groups.shape, -1), np.zeros((*groups.shape, 1))
+        centres = z[seeds].reshape(*groups.shape, -1)
+        opposite = np.zeros((*groups.shape, 1))
         for _ in range(2):
             normals = centres - opposite
             levels = (normals * (centres + opposite)).sum(axis=2) / 2
             inside = np.einsum("nd,nd->n", z, groups.for_rows(normals)) > groups.for_rows(levels)
-            taken, total = groups.sums(inside & others), groups.sums(z, inside & others)
+            taken = groups.sums(inside & others)
+            total = groups.sums(z, inside & others)
             left = groups.counts - taken
-            centres, opposite = total / taken[..., None], -total / left[..., None]
+            centres = total / taken[..., None]
+            opposite = -total / left[..., None]
         # Any two groups differ by chance, by half a nat for each column.
         gain = ((centres - opposite) * total).sum(axis=2) / 2 - z.shape[1] / 2
         gain -= _naming_cost(taken, left) + least_gain * np.minimum(taken, left)

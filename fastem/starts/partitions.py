@@ -11,7 +11,8 @@ from ..families.family import Array, Family
 from ..kernels.kmeans import Partitions, kmeans
 from ..sources.source import Rows
 
-CAREFUL_LLOYD_STEPS, MOST_LLOYD_STEPS = 12, 100
+CAREFUL_LLOYD_STEPS = 12
+MOST_LLOYD_STEPS = 100
 MOST_RESTARTS = 5
 RESTART_WORK = 2**24  # multiply-adds in one Lloyd step of a view's restarts together: a few milliseconds
 MOST_VALUES, PRINCIPAL = 2**22, 64  # a larger sample keeps only so many of its widest directions
@@ -61,64 +62,73 @@ def views_of(x: Array, weights: Array) -> Array:
     return np.stack([x, standardised(centred, weights), whitening(centred, weights)(centred)])
 
 
-def cluster(x: Array, rows: Rows, which: Array, sizes: Array | int, steps: int, rng: np.random.Generator) -> Partitions:
+def run_kmeans(
+    x: Array, rows: Rows, which: Array, sizes: Array | int, steps: int, rng: np.random.Generator
+) -> Partitions:
     """k-means on x[which], where x holds some views of each data set in turn."""
     trials = 2 + int(math.log(np.max(sizes)))  # candidates for each seed, as Arthur and Vassilvitskii suggest
     jobs = np.empty((len(which), 4), np.int64)
-    jobs[:, 0], jobs[:, 1], jobs[:, 2], jobs[:, 3] = which, sizes, trials, steps
+    jobs[:, 0] = which
+    jobs[:, 1] = sizes
+    jobs[:, 2] = trials
+    jobs[:, 3] = steps
     weights = np.tile(rows.row_weights(), (len(x) // len(rows.summary.totals), 1))
     return kmeans(x, weights, jobs, rng.random((len(which), np.max(sizes), trials)), rows.n_jobs)
 
 
-def careful_partitions(family: Family, rows: Rows, sets: Array, sizes: Array, rng: np.random.Generator) -> Array:
+def careful_partitions(family: Family, rows: Rows, set_index: Array, sizes: Array, rng: np.random.Generator) -> Array:
     """The tightest of several k-means runs in each view: (views, problems, rows)."""
     views = views_of(family.embed(rows), rows.row_weights())
-    count, (n, d) = len(views), views.shape[2:]
+    count = len(views)
+    n, d = views.shape[2:]
     affordable = max(RESTART_WORK, n * family.work(rows.summary) / 4)  # or a little beside a pass of EM
     restarts = int(np.clip(affordable // (n * d * sizes.max()), 1, MOST_RESTARTS))
-    which = (np.arange(count)[:, None] * views.shape[1] + sets).ravel()
-    found = cluster(
+    which = (np.arange(count)[:, None] * views.shape[1] + set_index).ravel()
+    found = run_kmeans(
         views.reshape(-1, n, d), rows, which.repeat(restarts), np.tile(sizes, count).repeat(restarts),
         CAREFUL_LLOYD_STEPS, rng,
     )  # fmt: skip
     inertias = found.inertias.reshape(-1, restarts)
     as_tight = inertias <= inertias.min(axis=1, keepdims=True) * (1 + 1e-9)  # so that rounding never decides
     tightest = restarts * np.arange(len(which)) + as_tight.argmax(axis=1)
-    return found.labels[tightest].reshape(count, len(sets), n)
+    return found.labels[tightest].reshape(count, len(set_index), n)
 
 
 def casual_partitions(family: Family, rows: Rows, sizes: Array, count: int, rng: np.random.Generator) -> Array:
     """The rows nearest to each of k-means++'s seeds, which vary far more than its results: (count, sizes, rows)."""
     x = standardised(family.embed(rows), rows.row_weights())
-    labels = cluster(x, rows, np.zeros(count * len(sizes), np.int64), np.tile(sizes, count), 0, rng).labels
+    labels = run_kmeans(x, rows, np.zeros(count * len(sizes), np.int64), np.tile(sizes, count), 0, rng).labels
     return labels.reshape(count, len(sizes), -1)
 
 
-def starts_from(family: Family, rows: Rows, labels: Array, sets: Array) -> Array:
+def starts_from(family: Family, rows: Rows, labels: Array, set_index: Array) -> Array:
     """A start for each labelling, which keeps to the user's labels and initial values."""
-    return family.with_given(family.from_labels(rows, agreeing_with(rows.known, labels, family.k), sets))
+    return family.with_given(family.from_labels(rows, agreeing_with(rows.known, labels, family.k), set_index))
 
 
 def named_partition(name: str, x: Array, rows: Rows, k: int, rng: np.random.Generator) -> tuple[Array, Array | None]:
     """One labelling of each set by a method of scikit-learn's, and the rows that should be the means, if any."""
-    (sets, n, _), weights = x.shape, rows.row_weights()
+    set_index, n, _ = x.shape
+    weights = rows.row_weights()
     if name == "random":
-        return rng.permuted(np.tile(np.arange(n) % k, (sets, 1)), axis=1), None
+        return rng.permuted(np.tile(np.arange(n) % k, (set_index, 1)), axis=1), None
     if name == "random_from_data":
-        seeds = np.argsort(rng.exponential(size=(sets, n)) / weights, axis=1)[:, :k]
+        seeds = np.argsort(rng.exponential(size=(set_index, n)) / weights, axis=1)[:, :k]
         return nearest(x, np.take_along_axis(x, seeds[..., None], axis=1)), seeds
     steps = MOST_LLOYD_STEPS if name == "kmeans" else 0
-    labels, seeds, _ = cluster(x, rows, np.arange(sets), k, steps, rng)
+    labels, seeds, _ = run_kmeans(x, rows, np.arange(set_index), k, steps, rng)
     return labels, None if steps else seeds
 
 
 def nearest(x: Array, centres: Array) -> Array:
     """The index of the closest of centres (sets, k, d), for each row of x (sets, rows, d)."""
-    labels, closest = np.zeros(x.shape[:2], np.int64), np.full(x.shape[:2], np.inf)
+    labels = np.zeros(x.shape[:2], np.int64)
+    closest = np.full(x.shape[:2], np.inf)
     for k in range(centres.shape[1]):
         deviations = x - centres[:, k, None]
         distances = np.einsum("snd,snd->sn", deviations, deviations)
-        labels[distances < closest], closest = k, np.minimum(distances, closest)
+        labels[distances < closest] = k
+        closest = np.minimum(distances, closest)
     return labels
 
 

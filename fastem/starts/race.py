@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..em import climb
+from ..em import iterate
 from ..families import prior as priors
 from ..families.family import Array, Family, Problem
 from ..families.prior import Prior
@@ -28,50 +28,56 @@ MOST_ROUNDS = 10  # of moves on one sample. Each may move many components
 class Candidates(NamedTuple):
     """A batch of fits, each with the prior for its next run."""
 
-    points: Array
-    sets: Array
+    parameters: Array
+    set_index: Array
     objective: Array
     spikes: Array  # (fits, k)
     prior: Prior
 
     def take(self, fits: Array) -> "Candidates":
         return Candidates(
-            self.points[fits], self.sets[fits], self.objective[fits], self.spikes[fits], self.prior.take(fits)
+            self.parameters[fits], self.set_index[fits], self.objective[fits], self.spikes[fits], self.prior.take(fits)
         )
 
     def followed_by(self, others: "Candidates") -> "Candidates":
-        points, sets, objective, spikes = map(np.concatenate, zip(self[:4], others[:4], strict=True))
-        return Candidates(points, sets, objective, spikes, priors.joined([self.prior, others.prior]))
+        parameters, set_index, objective, spikes = map(np.concatenate, zip(self[:4], others[:4], strict=True))
+        return Candidates(parameters, set_index, objective, spikes, priors.joined([self.prior, others.prior]))
 
 
-class Heat:
+class Stage:
     """The race on one sample of each data set."""
 
     def __init__(self, family: Family, rows: Rows, effort: Effort) -> None:
-        self.family, self.rows, self.effort = family, rows, effort
+        self.family = family
+        self.rows = rows
+        self.effort = effort
 
     @cached_property
     def validation(self) -> Validation:
         """Every row is held out in turn, since those of a rare cluster may decide a move."""
         return Validation(self.family, self.rows, most_rows=sys.maxsize)
 
-    def from_partitions(self, labels: Array, sets: Array, shrinkage: Array) -> Candidates:
-        points = starts_from(self.family, self.rows, labels, sets)
-        prior = suited_prior(self.family, self.rows, points, sets, None)[0]._replace(shrinkage=shrinkage)
-        return Candidates(points, sets, np.full(len(sets), -np.inf), np.zeros(prior.support.shape, bool), prior)
+    def from_partitions(self, labels: Array, set_index: Array, shrinkage: Array) -> Candidates:
+        parameters = starts_from(self.family, self.rows, labels, set_index)
+        prior = suited_prior(self.family, self.rows, parameters, set_index, None)[0]._replace(shrinkage=shrinkage)
+        return Candidates(
+            parameters, set_index, np.full(len(set_index), -np.inf), np.zeros(prior.support.shape, bool), prior
+        )
 
     def run(self, step: str, fits: Candidates, stopping: Stopping = SHORT_RUN) -> Candidates:
-        prior = fits.prior.resized(self.rows.summary.sample_size[fits.sets])
+        prior = fits.prior.resized(self.rows.summary.sample_size[fits.set_index])
         # With under ten rows for each parameter, most of what is gained late is overfitting.
         stopping = stopping._replace(tol=stopping.tol * np.maximum(10 * self.family.size / prior.sample_size, 1))
-        result = climb(Problem(self.family, self.rows, fits.sets, prior), fits.points, stopping, accelerate=True)
-        self.effort.add(step, self.rows, fits.sets, result.n_passes)
-        spikes = self.family.spikes(result.points, fits.sets, prior)
-        return Candidates(result.points, fits.sets, result.objective, spikes, prior)
+        result = iterate(
+            Problem(self.family, self.rows, fits.set_index, prior), fits.parameters, stopping, accelerate=True
+        )
+        self.effort.add(step, self.rows, fits.set_index, result.n_passes)
+        spikes = self.family.spikes(result.parameters, fits.set_index, prior)
+        return Candidates(result.parameters, fits.set_index, result.objective, spikes, prior)
 
     def assessed(self, fits: Candidates, tune: bool) -> tuple[Candidates, Array]:
         """The fits with new priors, and their scores on held-out rows. `tune` gives each its best shrinkage."""
-        prior, scores = self.validation.assess(fits.points, fits.sets, fits.prior, tune)
+        prior, scores = self.validation.assess(fits.parameters, fits.set_index, fits.prior, tune)
         return fits._replace(prior=prior), scores
 
     def judged(self, fits: Candidates, choices: int, tune: bool = False) -> tuple[Candidates, Array, Array]:
@@ -81,32 +87,39 @@ class Heat:
         """
         fits, scores = self.assessed(fits, tune)
         index = np.arange(len(scores)).reshape(choices, -1).T
-        faults = flaws(self.family, fits.points, fits.spikes, self.family.k)
-        faults = np.where(self.family.valid(fits.points), faults, np.inf)[index]
+        faults = flaws(self.family, fits.parameters, fits.spikes, self.family.k)
+        faults = np.where(self.family.valid(fits.parameters), faults, np.inf)[index]
         scores = np.where((faults == faults.min(axis=1, keepdims=True))[..., None], scores[index], -np.inf)
-        winners, best = verdict(scores, self.validation.folds, fits.sets[index[:, 0]])
+        winners, best = verdict(scores, self.validation.folds, fits.set_index[index[:, 0]])
         return fits, index[:, 0] + len(index) * winners, index[:, 0] + len(index) * best
 
     def improved(self, leaders: Candidates, least_gain: float, rng: np.random.Generator) -> tuple[Candidates, bool]:
         """Each set's leader after all the moves that are accepted, and whether there were any."""
-        k, count, any_accepted = self.family.k, len(leaders.sets), False
+        k = self.family.k
+        count = len(leaders.set_index)
+        any_accepted = False
         most = np.full(count, k)  # the moves to make at once
         for _ in range(MOST_ROUNDS):
-            sets = np.flatnonzero(most)
-            points, spikes, sizes = leaders.points[sets], leaders.spikes[sets], np.full(len(sets), k)
-            moves = propose_moves(self.family, self.rows, points, sets, sizes, spikes, most[sets], rng, least_gain)
-            most[sets] = moves.counts
-            sets, labels = sets[moves.counts > 0], moves.labels[moves.counts > 0]
-            if not len(sets):
+            set_index = np.flatnonzero(most)
+            parameters = leaders.parameters[set_index]
+            spikes = leaders.spikes[set_index]
+            sizes = np.full(len(set_index), k)
+            moves = propose_moves(
+                self.family, self.rows, parameters, set_index, sizes, spikes, most[set_index], rng, least_gain
+            )
+            most[set_index] = moves.counts
+            set_index = set_index[moves.counts > 0]
+            labels = moves.labels[moves.counts > 0]
+            if not len(set_index):
                 break
-            movers = self.from_partitions(labels, sets, leaders.prior.shrinkage[sets])
-            winners, accepted = self._duel(leaders.take(sets), movers, isolated=least_gain >= ISOLATED)
+            movers = self.from_partitions(labels, set_index, leaders.prior.shrinkage[set_index])
+            winners, accepted = self._duel(leaders.take(set_index), movers, isolated=least_gain >= ISOLATED)
             places = np.arange(count)
-            places[sets] = count + np.arange(len(sets))
+            places[set_index] = count + np.arange(len(set_index))
             leaders = leaders.followed_by(winners).take(places)
             any_accepted |= bool(accepted.any())
             # One bad move can sink the others, so the best of a refused lot is tried alone.
-            most[sets] = np.where(accepted, k, most[sets] > 1)
+            most[set_index] = np.where(accepted, k, most[set_index] > 1)
             if not most.any():
                 break
         return leaders, any_accepted
@@ -117,39 +130,42 @@ class Heat:
         An `isolated` group is a cluster beyond doubt, though its gain may be lost in a sample's noise. A move to
         one is therefore the plain choice, which stands unless it is significantly worse.
         """
-        count = len(leaders.sets)
+        count = len(leaders.set_index)
         fits = self.run("moves", movers.followed_by(leaders) if isolated else leaders.followed_by(movers))
-        stayers, sound = np.arange(count), not flaws(self.family, leaders.points, leaders.spikes, self.family.k).any()
+        stayers = np.arange(count)
+        sound = not flaws(self.family, leaders.parameters, leaders.spikes, self.family.k).any()
         if sound and not isolated and (fits.objective[count:] < fits.objective[:count]).all():
             return fits.take(stayers), np.zeros(count, bool)  # they lose even on the rows that they have seen
         fits, winners, _ = self.judged(fits, 2, tune=not isolated)
         return fits.take(winners), (winners < count) == isolated
 
 
-def race(family: Family, samples: Samples, sets: Array, rng: np.random.Generator, effort: Effort) -> Candidates:
+def race(family: Family, samples: Samples, set_index: Array, rng: np.random.Generator, effort: Effort) -> Candidates:
     """A start for each data set."""
-    heat = Heat(family, samples.first(), effort)
-    labels = careful_partitions(family, heat.rows, sets, np.full(len(sets), family.k), rng)
-    each = np.tile(sets, len(labels))
-    fits = heat.from_partitions(labels.reshape(len(each), -1), each, np.full(len(each), family.shrinkage_unit()))
-    fits = heat.run("k-means starts", heat.assessed(fits, tune=True)[0], FIRST_RUN)
-    fits, winners, best = heat.judged(fits, len(labels), tune=True)
-    leaders = heat.improved(fits.take(winners), DISTINCT, rng)[0]
+    stage = Stage(family, samples.first(), effort)
+    labels = careful_partitions(family, stage.rows, set_index, np.full(len(set_index), family.k), rng)
+    each = np.tile(set_index, len(labels))
+    fits = stage.from_partitions(labels.reshape(len(each), -1), each, np.full(len(each), family.shrinkage_unit()))
+    fits = stage.run("k-means starts", stage.assessed(fits, tune=True)[0], FIRST_RUN)
+    fits, winners, best = stage.judged(fits, len(labels), tune=True)
+    leaders = stage.improved(fits.take(winners), DISTINCT, rng)[0]
     if not samples.is_large:
         return leaders
 
     for size in samples.larger_sizes():
-        heat = Heat(family, samples.of_size(size), effort)
+        stage = Stage(family, samples.of_size(size), effort)
         if winners[0] == best[0]:
-            leaders = heat.run("larger sample", leaders, LONG_RUN)
+            leaders = stage.run("larger sample", leaders, LONG_RUN)
         else:  # more rows can show that a lead which was not significant is real
-            fits, winners, best = heat.judged(
-                heat.run("larger sample", leaders.followed_by(fits.take(best)), LONG_RUN), 2
+            fits, winners, best = stage.judged(
+                stage.run("larger sample", leaders.followed_by(fits.take(best)), LONG_RUN), 2
             )
             leaders = fits.take(winners)
     # A rare cluster that is still missing shows among the rows that the leader explains worst.
     for _ in range(MOST_ROUNDS):
-        leaders, moved = Heat(family, samples.around(family, leaders.points), effort).improved(leaders, ISOLATED, rng)
+        leaders, moved = Stage(family, samples.around(family, leaders.parameters), effort).improved(
+            leaders, ISOLATED, rng
+        )
         if not moved:
             break
     return leaders

@@ -10,7 +10,7 @@ from ..kernels import sweep
 from ..kernels.launch import Job
 from ..sources.sampling import Sample, draw, lowest_scoring, of_each_label, union, with_stratum
 from ..sources.source import Rows, Source
-from .partitions import cluster
+from .partitions import run_kmeans
 
 FIRST_ROWS = 2048  # a pass over fewer takes no less time, for the Python around it
 GROWTH = 4
@@ -33,20 +33,23 @@ class Samples:
 
     def __init__(self, family: Family, source: Source, rng: np.random.Generator) -> None:
         self.source = source
-        self.seed, self.size = int(rng.integers(2**32)), first_size(family)
+        self.seed = int(rng.integers(2**32))
+        self.size = first_size(family)
         self.is_large = len(source.summary.totals) == 1 and source.summary.counted[0] > 1.5 * self.size
         self.unusual: Sample | None = None
         if self.is_large:
             if isinstance(source, Rows) and source.known is not None:
                 self.unusual = of_each_label(source, ROWS_OF_A_LABEL)
-            rows, rough = self.of_size(self.size), family.rough()
-            x, scales = family.embed(rows), family.local_scales()
+            rows = self.of_size(self.size)
+            rough = family.rough()
+            x = family.embed(rows)
+            scales = family.local_scales()
             view = x if scales is None else x / scales[:, None]
-            labels = cluster(view, rows, FIRST_SET, family.k, ROUGH_LLOYD_STEPS, rng).labels
+            labels = run_kmeans(view, rows, FIRST_SET, family.k, ROUGH_LLOYD_STEPS, rng).labels
             self._add_worst_rows(rough, rough.from_labels(rows, labels, FIRST_SET))
 
-    def _add_worst_rows(self, family: Family, point: Array) -> None:
-        scores = partial(_scores, family.job(point, FIRST_SET, self.source.summary))
+    def _add_worst_rows(self, family: Family, parameters: Array) -> None:
+        scores = partial(_scores, family.job(parameters, FIRST_SET, self.source.summary))
         worst = lowest_scoring(self.source, scores, self.size // UNUSUAL_SHARE)
         self.unusual = worst if self.unusual is None else union(self.unusual, worst)
 
@@ -67,17 +70,18 @@ class Samples:
 
     def larger_sizes(self) -> Iterator[int]:
         """The sizes that follow the first sample's, for as long as a sample is much cheaper than the data."""
-        summary, size = self.source.summary, GROWTH * self.size
+        summary = self.source.summary
+        size = GROWTH * self.size
         while self.is_large and 2 * size < summary.counted[0]:
             yield size
             size *= GROWTH
             if size * (summary.n_features + 8) > MOST_VALUES:
                 return
 
-    def around(self, family: Family, point: Array) -> Rows:
+    def around(self, family: Family, parameters: Array) -> Rows:
         """The largest sample, which from now on also holds the rows that this fit explains worst."""
         sizes = list(self.larger_sizes())
         if not sizes:
             return self.of_size(int(self.source.summary.counted[0]))
-        self._add_worst_rows(family, point)
+        self._add_worst_rows(family, parameters)
         return self.of_size(sizes[-1])

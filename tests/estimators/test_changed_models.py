@@ -12,7 +12,7 @@ from examples.gamma_family import Gamma
 from fastem import GaussianMixture
 from fastem.families.family import FIRST_SET
 from fastem.kernels import sweep
-from fastem.sources.validation import Rules, as_rows
+from fastem.sources.validation import InputRules, as_rows
 from tests.helpers import blobs
 
 X = np.ceil(abs(blobs(300, 3, 3)[0]) * 4)
@@ -117,7 +117,7 @@ def test_a_family_whose_statistics_change_width_is_refused():
 
 
 def test_no_kernel_runs_on_data_of_another_width():
-    rows = as_rows(np.c_[X, X], Rules())
+    rows = as_rows(np.c_[X, X], InputRules())
     job = GaussianMixture(3, random_state=0).fit(X)._normals(sweep.SCORES).job(FIRST_SET, rows.summary)
     with pytest.raises(ValueError, match="6 columns"):
         rows.evaluate(job, sweep.SCORES)

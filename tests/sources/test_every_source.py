@@ -19,8 +19,8 @@ from scipy import sparse
 import fastem
 from examples.gamma_family import Gamma
 from fastem import GaussianMixture
-from fastem.sources import blocks, cluster
-from fastem.sources.validation import Rules
+from fastem.sources import blocks, distributed
+from fastem.sources.validation import InputRules
 from tests.helpers import assert_same_fit, blobs, start
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names", "ignore:X has feature names")
@@ -101,7 +101,7 @@ def test_blocks_are_bounded_whatever_the_chunks(monkeypatch):
 
 
 def test_dask_results_are_combined_on_the_workers_in_order(monkeypatch):
-    source = cluster.DaskBlocks(da.from_array(X, (7, 3)), None, Rules())
+    source = distributed.DaskBlocks(da.from_array(X, (7, 3)), None, InputRules())
     monkeypatch.setattr(dask, "compute", None)  # which would gather every block's
     assert source.reduce(lambda rows: [rows.index], list.__add__) == list(range(100))
 

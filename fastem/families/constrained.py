@@ -88,10 +88,14 @@ def shared_axes(code: str, covariances: Array, weights: Array, previous: Array) 
     for i, j in _pairings(covariances.shape[-1]):
         precisions = weights[..., None] / along_axes(code, _positive(variances), weights, previous)
         pull = precisions[..., j] - precisions[..., i]
-        across, along = 2 * pull * turned[..., i, j], pull * (variances[..., i] - variances[..., j])
+        across = 2 * pull * turned[..., i, j]
+        along = pull * (variances[..., i] - variances[..., j])
         angle = 0.5 * np.arctan2(across.sum(axis=1), along.sum(axis=1))[:, None, None]
-        cos, sin = np.cos(angle), np.sin(angle)
+        cos = np.cos(angle)
+        sin = np.sin(angle)
         for matrix in (axes, turned, turned.swapaxes(2, 3)):
-            first, second = matrix[..., i], matrix[..., j]
-            matrix[..., i], matrix[..., j] = cos * first + sin * second, cos * second - sin * first
+            first = matrix[..., i]
+            second = matrix[..., j]
+            matrix[..., i] = cos * first + sin * second
+            matrix[..., j] = cos * second - sin * first
     return _composed(axes, along_axes(code, _positive(variances), weights, previous))

@@ -9,7 +9,7 @@ import numpy as np
 
 from .blocks import BlockSource, Tally, read_block
 from .source import Rows, T
-from .validation import Rules, require_numbers
+from .validation import InputRules, require_numbers
 
 FAN_IN = 8  # results that one task combines: few enough to hold, and enough to keep the tree shallow
 
@@ -41,13 +41,14 @@ def _weights_of_blocks(X: Any, sample_weight: Any) -> list[Any]:
     if sample_weight is None or (not hasattr(sample_weight, "__len__") or getattr(sample_weight, "ndim", 1) == 0):
         return [sample_weight] * X.numblocks[0]
     weights = sample_weight.to_dask_array() if hasattr(sample_weight, "to_dask_array") else sample_weight
-    X, weights = _sized(X), _sized(dask.array.asarray(weights))
+    X = _sized(X)
+    weights = _sized(dask.array.asarray(weights))
     if weights.shape != X.shape[:1]:
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {X.shape[0]} rows.")
     return list(weights.rechunk(X.chunks[:1]).to_delayed(optimize_graph=False))
 
 
-def _visit(function: Callable[[Rows], T], rules: Rules, width: int, index: int, x: Any, weights: Any) -> list[T]:
+def _visit(function: Callable[[Rows], T], rules: InputRules, width: int, index: int, x: Any, weights: Any) -> list[T]:
     rows = read_block((x, weights), index, rules, width)
     return [] if rows is None else [function(rows)]
 
@@ -61,9 +62,10 @@ def _combined(combine: Callable[[T, T], T], *parts: list[Tally]) -> list[Tally]:
 
 
 class DaskBlocks(BlockSource):
-    def __init__(self, X: Any, sample_weight: Any, rules: Rules) -> None:
+    def __init__(self, X: Any, sample_weight: Any, rules: InputRules) -> None:
         X, self.first = by_rows(X)
-        self.blocks, self.width = X.to_delayed(optimize_graph=False)[:, 0], X.shape[1]
+        self.blocks = X.to_delayed(optimize_graph=False)[:, 0]
+        self.width = X.shape[1]
         self.weights = _weights_of_blocks(X, sample_weight)
         self.rules, self.n_jobs = rules._replace(n_jobs=1), rules.n_jobs  # Dask gives each task one core
         self.summarise()
@@ -83,7 +85,8 @@ class DaskBlocks(BlockSource):
         """As a tree on the workers, so that the client gets one result however many blocks there are."""
         import dask
 
-        tasks, task = self._tasks(self.tallied(function)), dask.delayed(partial(_combined, combine), pure=False)
+        tasks = self._tasks(self.tallied(function))
+        task = dask.delayed(partial(_combined, combine), pure=False)
         while len(tasks) > 1:
             tasks = [task(*tasks[start : start + FAN_IN]) for start in range(0, len(tasks), FAN_IN)]
         (tally,) = tasks[0].compute() or [Tally(None, 0, 0.0)]
