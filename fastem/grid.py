@@ -23,8 +23,8 @@ from .starts.race import MOST_ROUNDS, SHORT_RUN
 from .starts.samples import Samples
 from .stopping import Stopping
 
-LONG_RUN = Stopping(tol=1e-4, max_iter=200)
-CASUAL_STARTS = 2
+LONG_RUN = Stopping(tol=1e-4, max_iter=200)  # enough to rank the cells: the leaders are then finished
+CASUAL_STARTS = 2  # beside the careful ones, which tend to agree with each other
 
 
 class Cautious(Gaussian):

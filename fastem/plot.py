@@ -11,7 +11,7 @@ from .kernels import sweep
 from .sources.validation import InputRules, as_matrix, as_rows, inspect_values
 
 MOST_POINTS = 5000  # beyond this, points merge into a blot, so they are drawn as a shaded grid
-MOST_PAIRED = 10
+MOST_PAIRED = 10  # columns: a grid of more is too fine to read
 
 
 def _axes(ax: Any, size: int = 1) -> Any:

@@ -22,7 +22,7 @@ from .sources.source import Rows
 from .sources.validation import as_labels
 
 PARAMETERS = ("weights_", "means_", "covariances_", "degrees_of_freedom_")
-MATCHING_ROWS = 1024
+MATCHING_ROWS = 1024  # enough to tell components apart, at little cost beside a fit
 
 
 @dataclass(frozen=True)

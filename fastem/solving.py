@@ -96,9 +96,8 @@ class Solver(NamedTuple):
         parameters = np.where(result.converged[fits, None], result.parameters[fits], starts[fits])
         singular = ~family.valid(parameters)
         if singular.any():  # pseudo-rows may mend such a start
-            parameters[singular] = family.m_step(
-                family.implied(parameters, set_index, None), parameters, set_index, prior
-            )[singular]
+            statistics = family.implied(parameters, set_index, None)
+            parameters[singular] = family.m_step(statistics, parameters, set_index, prior)[singular]
         return solution._replace(run=result.replaced(fits, self._run(fits, parameters, prior)))
 
     def prior_for(
@@ -126,9 +125,8 @@ class Solver(NamedTuple):
         result = solution.run
         shape = (-1, self.tries)
         objective = np.where(self.failed(solution), -np.inf, result.objective if self.stopping.max_iter else 0)
-        faults = np.where(objective > -np.inf, flaws(self.family, result.parameters, spikes, sizes), np.inf).reshape(
-            shape
-        )
+        faults = flaws(self.family, result.parameters, spikes, sizes)
+        faults = np.where(objective > -np.inf, faults, np.inf).reshape(shape)
         objective = np.where(faults == faults.min(axis=1, keepdims=True), objective.reshape(shape), -np.inf)
         margin = np.clip(self.stopping.tol, 1e-12, 1e-5).reshape(shape)
         best = objective >= objective.max(axis=1, keepdims=True) - margin

@@ -56,10 +56,11 @@ class MaximumLikelihood(Fitting):
             return float(self.shrinkage)
         return None if isinstance(getattr(self, "reg_covar", "auto"), str) else 0.0
 
+    def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
+        return super()._record(attributes, source) | {"asked_shrinkage": self._shrinkage()}
+
     def _is_same_problem(self, fingerprint: Array) -> bool:
-        if self._shrinkage() == 0 and np.any(getattr(self, "pseudo_rows_", 0)):
-            return False
-        return super()._is_same_problem(fingerprint) and self._shrinkage() in (None, self.shrinkage_)
+        return super()._is_same_problem(fingerprint) and self._as_fitted("asked_shrinkage") == self._shrinkage()
 
     def _fitted_prior(self, family: Family, sample_size: Array) -> Prior | None:
         if not np.any(getattr(self, "pseudo_rows_", 0)):

@@ -3,8 +3,8 @@
 from ..sources.source import Rows, Source
 from ..sources.validation import grouped_by_pattern, require_observed
 
-MOST_COMPONENTS = 2**16
-MOST_PARAMETERS = 2**26
+MOST_COMPONENTS = 2**16  # a tile's responsibilities then take about 50 MB
+MOST_PARAMETERS = 2**26  # 512 MB, of which a fit holds several copies
 
 
 def require_rows(n_components: int, counted: float) -> None:

@@ -10,7 +10,7 @@ from ..families.family import Array
 from ..families.prior import LEAST_SUPPORT
 from . import criteria
 
-MOST_COLUMNS = 8
+MOST_COLUMNS = 8  # about what a wide terminal shows
 
 
 class Summary(str):

@@ -11,14 +11,14 @@ from ..sources.sampling import draw, stratified
 from ..sources.source import Rows, Source
 from .family import Array
 
-SAMPLE_ROWS = 4096
+SAMPLE_ROWS = 4096  # enough for a scale and a step, and quick to sort
 WINDOW = 16  # neighbouring values: enough that a chance coincidence does not look like a dense stretch
 FEWEST_ROWS = 20  # in fewer, as in a textbook's toy example, ties are no evidence of rounding
 SMALLEST = 1e-140  # scale: the ridge on a smaller one would underflow
 COMMON = 0.01  # of the rows, or a tenth of an average component if that is less
 JITTER = 1e-10  # of a column's range: a gap this small is taken for rounding error
 CANCELLATION = 1e-4  # the same, where a subtraction has left a few variants of each value
-MOST_VARIANTS = 16
+MOST_VARIANTS = 16  # of one value: a tight cluster has more
 
 
 class Columns(NamedTuple):

@@ -20,9 +20,8 @@ EMBEDDED = 64  # wider data are projected to this many columns for k-means
 TRACE = 1e-8  # of a component's rows: far above rounding error, and far below any spread that sums can resolve
 FAR_SMALLER = 1e-4  # than the pooled mean: the trace would then begin to show in a statistic
 FEWEST_ROWS = 2  # to show a spread
-LONGEST_EXTRAPOLATION = (
-    0.5  # in standard deviations of the statistics: the edge of a family is about 1 away, or further
-)
+# In standard deviations of the statistics. The edge of a family is about 1 away, or further.
+LONGEST_EXTRAPOLATION = 0.5
 
 
 class Statistics(NamedTuple):

@@ -22,7 +22,7 @@ FLOAT64 = np.dtype(np.float64)
 OWN_CENTRE = {FLOAT32: 1e2, FLOAT64: 1e3}
 SHARED_CENTRE = {FLOAT32: 1e3, FLOAT64: 1e5}
 FLOAT32_INFLATION = 3e4
-SINGULAR = 1e14
+SINGULAR = 1e14  # an inflation beyond this leaves float64 under two digits
 
 
 class Moments(NamedTuple):

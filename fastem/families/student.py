@@ -13,9 +13,9 @@ from .normals import Moments, Normals, factorise
 from .prior import Prior
 from .structure import Structure
 
-FIRST_DOF = 10.0
-LOWEST_DOF = 0.5
-HIGHEST_DOF = 1000.0
+FIRST_DOF = 10.0  # tails that are a little heavy, from which EM can go either way
+LOWEST_DOF = 0.5  # heavier than Cauchy's: lower would reward a collapse onto one row
+HIGHEST_DOF = 1000.0  # as good as Gaussian, which the likelihood only approaches
 
 
 class StudentNormals(Normals):

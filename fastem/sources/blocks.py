@@ -12,7 +12,7 @@ import numpy as np
 from .source import Array, DataSummary, Rows, Source, T
 from .validation import InputRules, as_matrix, as_rows, grouped_by_pattern
 
-BLOCK_VALUES = 2**22
+BLOCK_VALUES = 2**22  # 32 MB of floats: far more work than a read costs to start
 PATHS = str, bytes, os.PathLike
 OPEN_IT = (
     "Pass a list of arrays, or an object whose __iter__ reads them. Or open the file, and pass the array to fit: "

@@ -68,7 +68,8 @@ class _Refits:
     """A batch of fits, each without each fold."""
 
     def __init__(self, validation: Validation, parameters: Array, set_index: Array, last: Prior | None) -> None:
-        self.family, self.folds = family, folds = validation.family, validation.folds
+        self.family = family = validation.family
+        self.folds = folds = validation.folds
         self.parameters = parameters
         self.set_index = set_index
         self.ladder = LADDER * family.shrinkage_unit()
@@ -128,7 +129,6 @@ class _Refits:
         better = np.zeros(len(self.set_index), bool)
         for rungs in best, np.maximum(best - 1, 0):
             scores = np.array([self.tried[rung][fit] for fit, rung in enumerate(rungs.tolist())])
-            better |= (
-                verdict(np.stack([self.tried[0], scores], axis=1), self.folds, self.set_index, margins[:, None])[0] > 0
-            )
+            pairs = np.stack([self.tried[0], scores], axis=1)
+            better |= verdict(pairs, self.folds, self.set_index, margins[:, None])[0] > 0
         return better

@@ -5,7 +5,7 @@ import numpy as np
 from ..families.family import Array, Family
 from ..sources.folds import Folds
 
-STANDARD_ERRORS = 2
+STANDARD_ERRORS = 2  # chance passes it about one time in forty
 MOST_NATS = 30  # that one row may count for, so that an outlier cannot drown the rest
 ROUNDING = 1e-5  # nats a row: a smaller difference is no difference
 

@@ -11,9 +11,9 @@ from ..families.family import Array, Family
 from ..kernels.kmeans import Partitions, kmeans
 from ..sources.source import Rows
 
-CAREFUL_LLOYD_STEPS = 12
-MOST_LLOYD_STEPS = 100
-MOST_RESTARTS = 5
+CAREFUL_LLOYD_STEPS = 12  # enough to rank the restarts, and EM does the rest
+MOST_LLOYD_STEPS = 100  # for init_params="kmeans", which nearly always settles sooner
+MOST_RESTARTS = 5  # more find little that the moves do not
 RESTART_WORK = 2**24  # multiply-adds in one Lloyd step of a view's restarts together: a few milliseconds
 MOST_VALUES, PRINCIPAL = 2**22, 64  # a larger sample keeps only so many of its widest directions
 MOST_WHITENED = 1024  # columns: beyond this, their eigenvectors cost more than a fit

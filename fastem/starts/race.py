@@ -19,7 +19,7 @@ from .moves import DISTINCT, ISOLATED, propose_moves
 from .partitions import careful_partitions, starts_from
 from .samples import Samples
 
-FIRST_RUN = Stopping(tol=1e-4, max_iter=20)
+FIRST_RUN = Stopping(tol=1e-4, max_iter=20)  # enough to lose k-means' hard edges
 SHORT_RUN = Stopping(tol=1e-4, max_iter=12)  # after a move, most components are settled already
 LONG_RUN = Stopping(tol=2e-5, max_iter=40)  # what a sample settles need not be settled on all the data
 MOST_ROUNDS = 10  # of moves on one sample. Each may move many components

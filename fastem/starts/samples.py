@@ -13,11 +13,11 @@ from ..sources.source import Rows, Source
 from .partitions import run_kmeans
 
 FIRST_ROWS = 2048  # a pass over fewer takes no less time, for the Python around it
-GROWTH = 4
+GROWTH = 4  # so that all the earlier samples together cost a third of the last
 MOST_VALUES = 2**20  # in a later sample, counting 8 more for each row
 UNUSUAL_SHARE = 16  # one row in so many of the first sample is there for being unusual
-ROWS_OF_A_LABEL = 32
-ROUGH_LLOYD_STEPS = 8
+ROWS_OF_A_LABEL = 32  # enough to place a component
+ROUGH_LLOYD_STEPS = 8  # this fit need only show which rows are far out
 
 
 def first_size(family: Family) -> int:

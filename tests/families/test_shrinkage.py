@@ -170,6 +170,7 @@ def test_a_warm_start_keeps_the_prior_only_for_the_same_problem():
     assert_allclose(copy.deepcopy(first).fit(wider).covariances_, 9 * first.covariances_, rtol=1e-3, atol=1e-3)
     assert copy.deepcopy(first).set_params(shrinkage=3).fit(FEW).shrinkage_ == 3
     assert not first.set_params(shrinkage=0).fit(FEW).pseudo_rows_.any()
+    assert first.set_params(shrinkage="auto").fit(FEW).shrinkage_ > 0
 
 
 @pytest.mark.parametrize("seed", range(6))
