@@ -151,18 +151,21 @@ def _step(model: Model, state: _State) -> Array:
     """An E-step at the trial, and an M-step if it is accepted. Returns the problems whose plain step failed."""
     objective, statistics = model.e_step(state.trial, state.active)
     finite = np.isfinite(objective)
-    rejected = state.extrapolated & ~(finite & (objective >= state.objective))
-    state.accepted = finite & ~rejected
+    last_objective = state.objective
+    state.objective = objective
+    state.last_gain = state.gain
+    state.gain = objective - last_objective
+    state.accepted = finite
+    if _any(state.extrapolated):
+        rejected = state.extrapolated & ~(finite & (objective >= last_objective))
+        if _any(rejected):
+            state.objective = np.where(rejected, last_objective, objective)
+            state.gain = np.where(rejected, state.last_gain, state.gain)
+            state.accepted = finite & ~rejected
+            finite = finite | rejected
     if _any(state.accepted):
         state.plain = _choose(state.accepted, model.m_step(statistics, state.trial, state.active), state.plain)
-
-    state.last_gain = state.gain
-    state.gain = objective - state.objective
-    if _any(rejected):
-        state.gain = np.where(rejected, state.last_gain, state.gain)
-        objective = np.where(rejected, state.objective, objective)
-    state.objective = objective
-    return ~(finite | state.extrapolated)
+    return ~finite
 
 
 def _converged(state: _State, stopping: Stopping, history: list[Array]) -> Array:

@@ -15,7 +15,6 @@ from .starts.holdout import Validation, suited_prior
 from .starts.judge import flaws
 from .stopping import Stopping
 
-WORTHWHILE = 1e-3  # nats a row: a smaller gain is no reason to leave maximum likelihood, however sure it is
 MOST_MENDS = 3  # a supported component may let go of its rows, and leave another short of them
 
 
@@ -42,7 +41,7 @@ class Solver(NamedTuple):
         """Run EM under a prior that is settled."""
         return Solution(self._run(np.arange(len(parameters)), parameters, prior, previous), prior)
 
-    def solve(self, shrinkage: float | None, starts: Starts, margin: Array | float = WORTHWHILE) -> Solution:
+    def solve(self, shrinkage: float | None, starts: Starts, margin: Array | float = 0) -> Solution:
         """Run EM under the prior that suits each fit. None lets unseen rows choose the shrinkage, by `margin`."""
         if shrinkage == 0 or not self.stopping.max_iter:
             return self.under(None, starts.parameters)

@@ -37,6 +37,7 @@ class Floor:
             bound[:] = bound.min(axis=1, keepdims=True)
         self.ridge, self.bound = ridge[:, None], bound[:, None]  # (sets, 1, d)
         self.rounded = np.flatnonzero(bound.any(axis=0))
+        self.is_bounded = len(self.rounded) > 0
 
     @cached_property
     def _added(self) -> Array:
@@ -61,7 +62,7 @@ class Floor:
 
     def bounded(self, covariances: Array, set_index: Array) -> Array:
         """The likeliest covariances that are nowhere below the bound. If none is below it, the same array."""
-        if not len(self.rounded):
+        if not self.is_bounded:
             return covariances
         bound = self.bound.take(set_index, 0)
         if self.diagonal:

@@ -99,6 +99,8 @@ class Gaussian(Family):
     def _constrained(self, covariances: Array, masses: Array, previous: Array, set_index: Array) -> Array:
         """The likeliest covariances that the structure and the floor allow, given each component's own."""
         found = self.structure.nearest(covariances, masses, previous)
+        if not self.floor.is_bounded:
+            return found
         allowed = self._allowed(found, masses, set_index)
         if self.structure.linear or allowed is found:
             return allowed
@@ -155,7 +157,7 @@ class Gaussian(Family):
     def constrain(self, proposals: Array, plain: Array, set_index: Array) -> Array:
         if "weights" not in self.fixed:
             super().constrain(proposals, plain, set_index)
-        if "covariances" not in self.fixed and (len(self.floor.rounded) or not self.structure.linear):
+        if "covariances" not in self.fixed and (self.floor.is_bounded or not self.structure.linear):
             weights, _, covariances, *_ = self.unpack(proposals)
             if not self.structure.linear:
                 covariances[:] = self.structure.nearest(covariances, weights, self.unpack(plain)[2])

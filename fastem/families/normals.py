@@ -203,7 +203,8 @@ def _share_a_centre(sums: dict[str, Array]) -> bool:
 
 def _mirrored(lower: Array) -> Array:
     """Symmetric matrices (mixtures, any, d, d), from their lower triangles."""
-    return lower.reshape(*lower.shape[:2], -1).take(_mirror(lower.shape[2]), axis=2)
+    mixtures, count, d, _ = lower.shape
+    return lower.reshape(mixtures, count, d * d).take(_mirror(d), axis=2)
 
 
 @functools.lru_cache(maxsize=16)

@@ -86,11 +86,11 @@ class Kernel(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def layout(kernel: Kernel, k: int, d: int) -> dict[str, tuple[slice, Shape]]:
-    """Where each of a sweep's sums lies in its flat result, and its shape. The sweep's own come first."""
+    """Where each of a sweep's sums lies in its flat result, and a batch's shape. The sweep's own come first."""
     fields = {}
     start = 0
     for name, shape in {"log_likelihood": (), "counts": (k,), **kernel.sums(k, d)}.items():
-        fields[name] = slice(start, start + math.prod(shape)), shape
+        fields[name] = slice(start, start + math.prod(shape)), (-1, *shape)
         start += math.prod(shape)
     return fields
 

@@ -37,7 +37,7 @@ class Job(NamedTuple):
     def named(self, sums: Array, d: int) -> dict[str, Array]:
         """A sweep's flat sums on d columns, by the kernel's names. Each has a leading axis of mixtures."""
         fields = layout(self.kernel, self.components.terms.shape[2], d)
-        return {name: sums[:, span].reshape(len(sums), *shape) for name, (span, shape) in fields.items()}
+        return {name: sums[:, span].reshape(shape) for name, (span, shape) in fields.items()}
 
     def part(self, mixtures: slice) -> "Job":
         components = Components(*(values[mixtures] for values in self.components))

@@ -12,11 +12,16 @@ import numpy as np
 from ..families import prior as priors
 from ..families.family import Array, Family
 from ..families.prior import Prior
+from ..kernels import sweep
 from ..sources.folds import Folds
 from ..sources.source import Source
 from .judge import best_choices, verdict
 
 LADDER = np.append(0, 4.0 ** np.arange(-4, 4))  # the shrinkages on offer, in a family's own unit
+# However sure a gain is, it is a reason to leave maximum likelihood only if it matters. In nats a row:
+WORTHWHILE = 0.02  # to the density
+WORTHWHILE_IN_OVERLAP = 0.001  # to the labels: errors feed back through them, by more than one M-step shows
+OVERLAP = 0.01  # minus the mean log probability of a row's best component: about one row in a hundred is in doubt
 MOST_HELD_OUT = 8192  # rows: enough to see any gain from shrinkage that matters
 MOST_VALUES = 2**22  # the parameters of all the fits that are scored at once
 M_STEP_ROWS = 64  # an M-step costs about as much as scoring so many rows
@@ -46,7 +51,8 @@ class Validation:
         found = []
         for span, fits in self._refits(parameters, set_index, last):
             prior = fits.best()[0]
-            found.append(prior._replace(shrinkage=prior.shrinkage * fits.beat_none(prior.shrinkage, margins[span])))
+            least = np.maximum(margins[span], np.where(fits.overlap(), WORTHWHILE_IN_OVERLAP, WORTHWHILE))
+            found.append(prior._replace(shrinkage=prior.shrinkage * fits.beat_none(prior.shrinkage, least)))
         return priors.joined(found)
 
     def _refits(self, parameters: Array, set_index: Array, last: Prior | None) -> Iterator[tuple[slice, "_Refits"]]:
@@ -120,6 +126,14 @@ class _Refits:
             wanted = {*(tried[best] - 1).tolist(), *(tried[best] + 1).tolist()} & rungs
             if wanted <= self.tried.keys():
                 return self.prior._replace(shrinkage=self.ladder[tried[best]]), scores[np.arange(len(best)), best]
+
+    def overlap(self) -> Array:
+        """Whether the components of each fit overlap. One fold's rows are enough to tell."""
+        rows = self.folds.parts[0].unlabelled()
+        job = self.family.job(self.parameters, self.set_index, rows.summary)
+        at_best = rows.labelled(rows.evaluate(job, sweep.LABELS))
+        doubts = rows.evaluate(job, sweep.SCORES) - at_best.evaluate(job, sweep.SCORES)
+        return np.average(doubts, axis=1, weights=rows.row_weights()[self.set_index]) > OVERLAP
 
     def beat_none(self, shrinkage: Array, margins: Array) -> Array:
         """Whether each fit's best shrinkage beats 0, or the rung below does: that gains less, but more surely."""

@@ -56,9 +56,7 @@ def test_awkward_columns(kind, dtype, change):
         "noise": np.c_[X, 1e6 * np.random.default_rng(0).normal(size=600)],
         "far apart": X + 1e5 * np.eye(3)[LABELS],
     }[change].astype(dtype)
-    # A column of noise makes the covariances alike enough to be worth pooling.
-    model = GaussianMixture(3, covariance_type=kind, shrinkage=0 if change == "noise" else "auto", random_state=0)
-    assert_recovers(model.fit(data), data, slice(3))
+    assert_recovers(GaussianMixture(3, covariance_type=kind, random_state=0).fit(data), data, slice(3))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -127,6 +127,16 @@ def test_textbook_fits_and_plentiful_data_stay_maximum_likelihood():
     assert not GaussianMixture(3, random_state=0).fit(alike).pseudo_rows_.any()
 
 
+def test_a_small_gain_is_taken_only_where_clusters_overlap():
+    rng = np.random.default_rng(0)
+    noise, truth = rng.normal(size=(20, 300, 2)), np.arange(300)[:, None] % 2
+    shrunk = [
+        sum(model.shrinkage_ > 0 for model in fastem.fit_many(GaussianMixture(2, random_state=0), noise + gap * truth))
+        for gap in (2, 12)
+    ]
+    assert shrunk[0] >= 3 and shrunk[1] == 0
+
+
 def test_a_number_for_reg_covar_turns_the_default_off():
     assert not GaussianMixture(3, reg_covar=1e-6, random_state=0).fit(FEW[:45]).pseudo_rows_.any()
 
