@@ -90,5 +90,5 @@ class Floor:
 
     def _precisions(self, covariances: Array, units: Array) -> Array:
         """The rounded columns' precision matrices, in units of the bound: no eigenvalue may then be above 1."""
-        roots = np.nan_to_num(whitening_factors(covariances))[..., self.rounded] * units
+        roots = np.nan_to_num(whitening_factors(covariances)[..., self.rounded]) * units
         return roots.swapaxes(-1, -2) @ roots
