@@ -80,7 +80,8 @@ class Inference(DensityMixin, BaseEstimator):
         shape = np.shape(self.means_)
         if len(shape) != 2 or 0 in shape:
             raise ValueError(f"means_ must have a row for each component, but has shape {shape}.")
-        self._attribute("weights_", shape[:1])
+        if not self._attribute("weights_", shape[:1]).min() >= 0:
+            raise ValueError("weights_ must not be negative or NaN.")
 
     def _check_columns(self, X: Any, width: int, reset: bool) -> None:
         X = np.empty((0, width)) if X is None else X

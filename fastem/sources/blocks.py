@@ -3,7 +3,7 @@
 import copy
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -28,7 +28,7 @@ def is_block_source(X: Any) -> bool:
     """Whether X holds blocks of rows, and not rows."""
     if isinstance(X, list | tuple):
         return len(X) > 0 and np.ndim(_parts(X[0])[0]) == 2
-    return isinstance(X, Iterable) and not isinstance(X, PATHS) and not hasattr(X, "shape")
+    return isinstance(X, Iterable) and not isinstance(X, (*PATHS, Mapping)) and not hasattr(X, "shape")
 
 
 def read_block(block: Any, index: int, rules: InputRules, n_features: int | None) -> Rows | None:

@@ -36,7 +36,7 @@ def require_numbers(X: Any) -> None:
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         for name, dtype in frame.schema.items():
-            if dtype.is_temporal():
+            if dtype.is_temporal() or (dtype == nw.Object and _has_times(frame.get_column(name).to_numpy())):
                 raise ValueError(f"Column {name!r} holds times: convert them to numbers, in a unit of your choice.")
             if dtype in (nw.Categorical, nw.Enum):
                 raise ValueError(f"Column {name!r} holds categories: drop it, or convert it if they are quantities.")

@@ -83,6 +83,9 @@ def test_every_attribute_of_the_wrong_shape_is_named(model):
         setattr(spoilt, name, getattr(model, name)[:2])
         with pytest.raises(ValueError, match=name):
             spoilt.score(X), spoilt.sample()
+    model.weights_[0] = np.nan
+    with pytest.raises(ValueError, match="weights_"):
+        model.score(X)
 
 
 @pytest.mark.parametrize("settings", [{"n_components": 2}, {"covariance_type": "tied"}], ids=str)

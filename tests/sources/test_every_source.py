@@ -166,6 +166,7 @@ CODES = pd.Series([1, 2, 2, 7], dtype="category")
         (pl.from_pandas(pd.DataFrame({"t": TIMES})), "'t' holds times"),
         (pa.table({"t": TIMES}), "'t' holds times"),
         (dd.from_pandas(pd.DataFrame({"t": TIMES}), 2), "'t' holds times"),
+        (pd.DataFrame({"t": pd.Series(list(TIMES.to_numpy()), dtype=object)}), "'t' holds times"),
         (xr.DataArray(TIMES.to_numpy()[:, None]), "times"),
         ([[time] for time in TIMES.to_numpy()], "times"),
         (np.array([[1.0, time] for time in TIMES.to_numpy()], object), "times"),
