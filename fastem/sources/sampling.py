@@ -66,7 +66,8 @@ def _one_in_each(spacing: float, seed: int, weights: Array | None, total: float,
     else:
         cumulative = np.cumsum(weights[0])
         picks = np.searchsorted(cumulative, places * cumulative[-1], side="right")
-    return np.unique(picks, return_counts=True)
+    firsts = np.flatnonzero(np.diff(picks, prepend=-1))  # they are in order already
+    return picks[firsts], np.diff(firsts, append=len(picks))
 
 
 def _stratified(spacing: float, seed: int, rows: Rows) -> Sample:

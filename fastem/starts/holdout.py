@@ -51,8 +51,10 @@ class Validation:
         found = []
         for span, fits in self._refits(parameters, set_index, last):
             prior = fits.best()[0]
-            least = np.maximum(margins[span], np.where(fits.overlap(), WORTHWHILE_IN_OVERLAP, WORTHWHILE))
-            found.append(prior._replace(shrinkage=prior.shrinkage * fits.beat_none(prior.shrinkage, least)))
+            shrinks = fits.beat_none(prior.shrinkage, np.maximum(margins[span], WORTHWHILE_IN_OVERLAP))
+            if shrinks.any():
+                shrinks &= fits.overlap() | fits.beat_none(prior.shrinkage, np.maximum(margins[span], WORTHWHILE))
+            found.append(prior._replace(shrinkage=prior.shrinkage * shrinks))
         return priors.joined(found)
 
     def _refits(self, parameters: Array, set_index: Array, last: Prior | None) -> Iterator[tuple[slice, "_Refits"]]:
