@@ -37,13 +37,13 @@ def _columns(used: Array, x: Any) -> Any:
 
 def _log_bases(distribution: ExponentialFamily, rows: Rows) -> Array:
     """(sets, rows)."""
-    set_index = 1 if rows.summary.sparse else len(rows.x)
+    n_sets = 1 if rows.summary.sparse else len(rows.x)
     d = rows.summary.n_features
     pieces = (
         piece.x if piece.x.ndim == 2 else piece.x.reshape(-1, d)
-        for _, piece in rows.pieces(1 if rows.summary.sparse else 8 * d * set_index)
+        for _, piece in rows.pieces(1 if rows.summary.sparse else 8 * d * n_sets)
     )
-    return np.concatenate([np.reshape(distribution.log_base(x), (set_index, -1)) for x in pieces], axis=1)
+    return np.concatenate([np.reshape(distribution.log_base(x), (n_sets, -1)) for x in pieces], axis=1)
 
 
 def _mean_log_base(distribution: ExponentialFamily, rows: Rows) -> Array:

@@ -15,7 +15,7 @@ from ..families.prior import Prior, joined
 from ..kernels.blas import serial_blas
 from ..solving import Solution, Solver
 from ..sources.sampling import fingerprints
-from ..sources.source import Rows, Source
+from ..sources.source import Source
 from ..sources.validation import LARGEST, InputRules, as_labels
 from ..starts.choose import METHODS, Starts, choose_start
 from ..starts.effort import Effort
@@ -123,7 +123,7 @@ class Fitting(Inference):
     def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
         """For a batch: the settings that give its attributes their meaning, and what else `fit` was given."""
         return {
-            "labels": isinstance(source, Rows) and source.known is not None,
+            "labels": source.is_labelled,
             "sample_weight": source.summary.is_weighted,
         }
 

@@ -87,9 +87,8 @@ class MaximumLikelihood(Fitting):
         family = problem.family
         source = problem.source
         sample_size = problem.source.summary.sample_size
-        labelled = isinstance(source, Rows) and source.known is not None
         unsettled = ~(abs(result.last_gains()) * sample_size < 1e-3)  # nats: the criteria are shown to 0.01
-        differs = labelled or problem.prior is not None or unsettled[result.converged].any()
+        differs = source.is_labelled or problem.prior is not None or unsettled[result.converged].any()
         likelihood = result.objective
         if result.converged.any() and (differs or family.is_penalised(result.parameters, problem.set_index)):
             likelihood = family.log_likelihood(source.unlabelled(), result.parameters, problem.set_index)

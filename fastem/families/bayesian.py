@@ -10,7 +10,7 @@ from ..sources.source import Rows, Source, Sweepable
 from .columns import Columns
 from .family import Array, diagonals, per_component, squares
 from .gaussian import Gaussian
-from .normals import Moments, Normals, factorise, precisions_of
+from .normals import Moments, Normals, factorise, mean_distances
 from .prior import Prior
 from .structure import Structure
 from .student import StudentNormals
@@ -134,8 +134,7 @@ class Bayesian(Gaussian):
         factors = factorise(bounded)[0]
         bound = posterior.log_normalisers(factors)
         if bounded is not covariances:  # the terms that cancel at the free maximum
-            products = precisions_of(factors) * (bounded - covariances)
-            bound += (posterior.dof / 2 * products.reshape(*products.shape[:2], -1).sum(axis=2)).sum(axis=1)
+            bound += (posterior.dof / 2 * mean_distances(bounded - covariances, factors)).sum(axis=1)
             covariances[:] = bounded
         return likelihood - _expected_log_joint(old, moments) + bound / totals[:, 0], updated
 

@@ -48,11 +48,15 @@ def precisions_of(factors: Array) -> Array:
     return factors * factors if factors.ndim == 3 else factors.swapaxes(2, 3) @ factors
 
 
+def mean_distances(covariances: Array, factors: Array) -> Array:
+    """The mean squared distance, under these factors, of rows with these covariances."""
+    products = precisions_of(factors) * covariances
+    return products.reshape(*products.shape[:2], -1).sum(axis=2)
+
+
 def cross_entropies(covariances: Array, factors: Array) -> Array:
     """Minus the mean log density, less its constant, of Gaussians with these factors on rows with these covariances."""
-    products = precisions_of(factors) * covariances
-    traces = products.reshape(*products.shape[:2], -1).sum(axis=2)
-    return traces / 2 - np.log(diagonals(factors)).sum(axis=2)
+    return mean_distances(covariances, factors) / 2 - np.log(diagonals(factors)).sum(axis=2)
 
 
 class Normals:

@@ -67,6 +67,10 @@ class Source(ABC):
     def transformed(self, function: Callable[[Any], Any]) -> "Source":
         """A source of function(rows), for a function that treats each row alone."""
 
+    @property
+    def is_labelled(self) -> bool:
+        return False
+
     def unlabelled(self) -> "Source":
         return self
 
@@ -130,11 +134,11 @@ class Rows(Source):
     @classmethod
     def weighted(cls, x: Any, weights: Array | None, magnitude: float, has_missing: bool, **options: Any) -> "Rows":
         """Rows with weights on any scale, whose values have been checked."""
-        set_index = len(x) if x.ndim == 3 else 1
+        n_sets = len(x) if x.ndim == 3 else 1
         n, d = x.shape[-2:]
         if weights is None:
-            totals = counted = effective = np.full(set_index, float(n))
-            repeats = np.ones(set_index, bool)
+            totals = counted = effective = np.full(n_sets, float(n))
+            repeats = np.ones(n_sets, bool)
         else:
             totals = weights.sum(axis=1)
             counted = np.count_nonzero(weights, axis=1).astype(float)
@@ -167,6 +171,10 @@ class Rows(Source):
     def labelled(self, known: Array | None) -> "Rows":
         return Rows(self.x, self.summary, self.weights, known, self.n_jobs, self.index)
 
+    @property
+    def is_labelled(self) -> bool:
+        return self.known is not None
+
     def unlabelled(self) -> "Rows":
         return self.labelled(None)
 
@@ -191,9 +199,9 @@ class Rows(Source):
 
     def sweep(self, job: Job) -> Array:
         x = self.x
-        set_index = len(self.summary.totals)
-        if set_index > 1 and x.ndim == 3:
-            x = np.broadcast_to(x, (set_index, *x.shape[1:]))
+        n_sets = len(self.summary.totals)
+        if n_sets > 1 and x.ndim == 3:
+            x = np.broadcast_to(x, (n_sets, *x.shape[1:]))
         sums = launch.run(job, sweep.STATISTICS, x, self.weights, self._known_for(job), self.n_jobs)
         sums /= self.summary.counted.take(job.set_index)[:, None]
         return sums

@@ -108,15 +108,15 @@ def starts_from(family: Family, rows: Rows, labels: Array, set_index: Array) -> 
 
 def named_partition(name: str, x: Array, rows: Rows, k: int, rng: np.random.Generator) -> tuple[Array, Array | None]:
     """One labelling of each set by a method of scikit-learn's, and the rows that should be the means, if any."""
-    set_index, n, _ = x.shape
+    n_sets, n, _ = x.shape
     weights = rows.row_weights()
     if name == "random":
-        return rng.permuted(np.tile(np.arange(n) % k, (set_index, 1)), axis=1), None
+        return rng.permuted(np.tile(np.arange(n) % k, (n_sets, 1)), axis=1), None
     if name == "random_from_data":
-        seeds = np.argsort(rng.exponential(size=(set_index, n)) / weights, axis=1)[:, :k]
+        seeds = np.argsort(rng.exponential(size=(n_sets, n)) / weights, axis=1)[:, :k]
         return nearest(x, np.take_along_axis(x, seeds[..., None], axis=1)), seeds
     steps = MOST_LLOYD_STEPS if name == "kmeans" else 0
-    labels, seeds, _ = run_kmeans(x, rows, np.arange(set_index), k, steps, rng)
+    labels, seeds, _ = run_kmeans(x, rows, np.arange(n_sets), k, steps, rng)
     return labels, None if steps else seeds
 
 
