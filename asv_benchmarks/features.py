@@ -3,7 +3,7 @@
 import numpy as np
 
 import fastem
-from fastem.families.structure import CODES
+from fastem.components.structure import CODES
 
 from .workloads import Workload
 

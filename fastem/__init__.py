@@ -1,12 +1,12 @@
 """Fast, trustworthy expectation-maximisation on the CPU."""
 
 from . import plot, reference
+from .components.distributions import ExponentialFamily
 from .estimators.bayesian import BayesianGaussianMixture
 from .estimators.exponential import BernoulliMixture, Mixture, MultinomialMixture, PoissonMixture
 from .estimators.gaussian import GaussianMixture
 from .estimators.selection import GaussianMixtureIC
 from .estimators.student import StudentTMixture
-from .families.distributions import ExponentialFamily
 from .general import DecreaseWarning, run_em
 from .kernels.warm import precompile
 from .many import fit_many

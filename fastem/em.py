@@ -1,4 +1,4 @@
-"""The one EM loop. It runs a batch of problems, each until it stops, and knows no family and no data.
+"""The one EM loop. It runs a batch of problems, each until it stops, and knows no model and no data.
 
 A batch of parameters is an array with one flat row for each problem.
 """

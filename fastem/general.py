@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .checks import FLAG, NOT_NEGATIVE, check_settings, one_of, whole
 from .em import Array, iterate
-from .estimators.parameters import FLAG, NOT_NEGATIVE, check_settings, one_of, whole
 from .stopping import Stopping
 
 ROUNDING = 1e-10  # of the objective's size
@@ -102,17 +102,15 @@ class _UserModel:
         with np.errstate(all="ignore") if extrapolated else np.errstate(**self.errors):
             objective, statistics = self.user_e_step(params, *carried)
         objective = float(objective)
-        self.calls = self.calls + 1
+        self.calls += 1
         if not extrapolated:
             self._check_plain(objective)
         return np.array([objective]), (objective, statistics)
 
     def _check_plain(self, objective: float) -> None:
         if not np.isfinite(objective):
-            raise ValueError(
-                f"e_step gave the objective {objective} "
-                + ("after a plain EM step." if self.calls > 1 else "at the start.")
-            )
+            when = "after a plain EM step" if self.calls > 1 else "at the start"
+            raise ValueError(f"e_step gave the objective {objective} {when}.")
         if objective < self.best - ROUNDING * (1 + abs(self.best)) and not self.warned:
             self.warned = True
             message = f"A plain EM step lowered the objective from {self.best:.12g} to {objective:.12g}."
@@ -176,9 +174,10 @@ def run_em(
     check_settings(locals(), {"tol": one_of("auto") | NOT_NEGATIVE, "max_iter": whole(1), "accelerate": FLAG})
     model = _UserModel(e_step, m_step, start, valid, carry)
     model.first = first = model.e_step(model.plain)  # its objective sets the scale of the default tolerance
-    stopping = (
-        Stopping(1e-12 * (abs(first[0][0]) or 1), max_iter, True) if isinstance(tol, str) else Stopping(tol, max_iter)
-    )
+    if isinstance(tol, str):
+        stopping = Stopping(1e-12 * (abs(first[0][0]) or 1), max_iter, projected=True)
+    else:
+        stopping = Stopping(tol, max_iter)
 
     def report(passes: int, objective: Array, flat: Array) -> bool:
         with np.errstate(**model.errors):

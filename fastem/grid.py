@@ -5,22 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .families.family import Array, pooled, squares
-from .families.gaussian import Gaussian
-from .families.normals import factorise
-from .families.prior import Prior
-from .families.spikes import ONE_DIRECTION, flat_directions
+from .components.batches import Array, Named, pooled
+from .components.gaussian import Gaussian
+from .components.prior import Prior
+from .components.spikes import ONE_DIRECTION, flat_directions
 from .kernels import sweep
-from .kernels.launch import Job
-from .solving import Solution, Solver
+from .kernels.job import Job
+from .models.mixture import MixtureModel
+from .runner import Runner, Runs
 from .sources.source import Rows, Source
 from .starts.choose import Starts
 from .starts.effort import Effort
-from .starts.judge import flaws
 from .starts.moves import propose_moves
-from .starts.partitions import careful_partitions, casual_partitions, starts_from
+from .starts.partitions import careful_partitions, casual_partitions
 from .starts.race import MOST_ROUNDS, SHORT_RUN
 from .starts.samples import Samples
+from .starts.seeding import GaussianSeeding
 from .stopping import Stopping
 
 LONG_RUN = Stopping(tol=1e-4, max_iter=200)  # enough to rank the cells: the leaders are then finished
@@ -30,12 +30,15 @@ CASUAL_STARTS = 2  # beside the careful ones, which tend to agree with each othe
 class Cautious(Gaussian):
     """A likelihood that rests on the ridge cannot be compared, so here even an isolated point mass is a spike."""
 
-    def spikes(self, parameters: Array, set_index: Array, prior: Prior | None) -> Array:
-        weights, means, covariances = self.unpack(parameters)
+    def spikes(self, parameters: Named, set_index: Array, prior: Prior | None) -> Array:
+        form = self.form
+        weights = parameters["weights"]
+        means = parameters["means"]
+        covariances = parameters["covariances"]
+        whole = pooled(covariances + form.squares(means - pooled(means, weights)), weights)
         ridge = self.floor.ridge[set_index]
-        whole = pooled(covariances + squares(means - pooled(means, weights), covariances), weights)
-        excess = flat_directions(factorise(covariances)[0], ridge) - flat_directions(factorise(whole)[0], ridge)
-        return (excess > ONE_DIRECTION) & (weights > 0)
+        own, shared = (flat_directions(form, form.factors(each), ridge) for each in (covariances, whole))
+        return (own - shared > ONE_DIRECTION) & (weights > 0)
 
 
 class Cells(NamedTuple):
@@ -60,7 +63,7 @@ class Grid:
     """
 
     def __init__(
-        self, family: Gaussian, source: Source, sizes: Array, shrinkage: float | None, rng: np.random.Generator
+        self, model: MixtureModel, source: Source, sizes: Array, shrinkage: float | None, rng: np.random.Generator
     ) -> None:
         self.source = source
         self.sizes = sizes
@@ -68,94 +71,93 @@ class Grid:
         self.rng = rng
         self.set_index = np.zeros(len(sizes), np.int64)
         self.effort = Effort(source)
-        self.samples = Samples(family, source, rng)
+        self.samples = Samples(GaussianSeeding(model), source, rng)
         self.rows = rows = self.samples.first()
-        careful = careful_partitions(family, rows, self.set_index, sizes, rng)
-        self.labels = np.concatenate([careful, casual_partitions(family, rows, sizes, CASUAL_STARTS, rng)])
+        careful = careful_partitions(model.components, rows, self.set_index, sizes, rng)
+        casual = casual_partitions(model.components.coordinates(rows), rows, sizes, CASUAL_STARTS, rng)
+        self.labels = np.concatenate([careful, casual])
         self.found: list[Array] = []  # each structure's partition for each size
 
-    def fit(self, family: Cautious) -> Cells:
+    def fit(self, model: MixtureModel) -> Cells:
         rows = self.rows
         sizes = self.sizes
         labels = np.concatenate([self.labels, self.found[-1][None]]) if self.found else self.labels
-        parameters = self._moved(
-            family, rows, self._best_of(family, rows, self._starts(family, rows, labels), sizes)[0]
-        )
+        parameters = self._best_of(model, rows, self._starts(model, rows, labels), sizes)[0]
+        parameters = self._moved(model, rows, parameters)
         if self.samples.is_large:
-            larger = self.samples.around(family, parameters[-1:])
-            parameters = self._moved(
-                family, larger, self._best_of(family, larger, parameters[:, None], sizes, LONG_RUN)[0]
-            )
-        cells = self.finish(family, parameters, sizes, LONG_RUN)[2]
-        self.found.append(rows.evaluate(family.job(cells.parameters, self.set_index, rows.summary), sweep.LABELS))
+            larger = self.samples.around(model, parameters[-1:])
+            parameters = self._best_of(model, larger, parameters[:, None], sizes, LONG_RUN)[0]
+            parameters = self._moved(model, larger, parameters)
+        cells = self.finish(model, parameters, sizes, LONG_RUN)[2]
+        self.found.append(rows.evaluate(model.job(cells.parameters, self.set_index, rows.summary), sweep.LABELS))
         return cells
 
-    def retry(self, family: Cautious, parameters: Array, index: int) -> Array:
+    def retry(self, model: MixtureModel, parameters: Array, index: int) -> Array:
         """The better of a cell's fit and the best start from every other structure's fit of that size."""
         labels = np.array([found[index, None] for found in self.found])
         size = self.sizes[index, None]
-        rival = self._best_of(family, self.rows, self._starts(family, self.rows, labels), size)[0]
-        return self._best_of(family, self.source, np.stack([parameters, rival], axis=1), size, LONG_RUN)[0]
+        rival = self._best_of(model, self.rows, self._starts(model, self.rows, labels), size)[0]
+        return self._best_of(model, self.source, np.stack([parameters, rival], axis=1), size, LONG_RUN)[0]
 
     def finish(
-        self, family: Cautious, parameters: Array, sizes: Array, stopping: Stopping
-    ) -> tuple[Solver, Solution, Cells]:
+        self, model: MixtureModel, parameters: Array, sizes: Array, stopping: Stopping
+    ) -> tuple[Runner, Runs, Cells]:
         """Fit one start for each size to the whole source."""
-        solver = self._solver(family, self.source, len(sizes), 1, stopping)
+        runner = self._runner(model, self.source, len(sizes), 1, stopping)
         summary = self.source.summary
-        free = np.array([family.structure._replace(k=k).n_parameters() for k in sizes.tolist()])
-        solution = solver.solve(self.shrinkage, Starts(parameters), margin=free / (2 * summary.sample_size))
-        parameters = solution.run.parameters
-        likelihoods = self.source.mean(
-            partial(_likelihoods, family.job(parameters, solver.set_index, summary)), parameters[:, : family.k].size
-        )
-        spikes = family.spikes(parameters, solver.set_index, solution.prior)
-        degenerate = solver.failed(solution) | (flaws(family, parameters, spikes, sizes) > 0)
-        return solver, solution, Cells(parameters, likelihoods[0], likelihoods[1], degenerate)
+        assert isinstance(model.components, Gaussian)
+        free = np.array([model.components.structure._replace(k=k).n_parameters() for k in sizes.tolist()])
+        runs = runner.settled(self.shrinkage, Starts(parameters), margin=free / (2 * summary.sample_size))
+        parameters = runs.run.parameters
+        job = model.job(parameters, runner.set_index, summary)
+        likelihoods = self.source.mean(partial(_likelihoods, job), len(sizes) * model.k)
+        spikes = model.spikes(parameters, runner.set_index, runs.prior)
+        degenerate = runner.failed(runs) | (model.flaws(parameters, spikes, sizes) > 0)
+        return runner, runs, Cells(parameters, likelihoods[0], likelihoods[1], degenerate)
 
-    def _solver(self, family: Cautious, source: Source, cells: int, tries: int, stopping: Stopping) -> Solver:
+    def _runner(self, model: MixtureModel, source: Source, cells: int, tries: int, stopping: Stopping) -> Runner:
         stopping = stopping._replace(tol=np.full(cells * tries, stopping.tol))
-        return Solver(family, source, np.zeros(cells * tries, np.int64), tries, stopping, True, self.effort)
+        return Runner(model, source, np.zeros(cells * tries, np.int64), tries, stopping, True, self.effort)
 
     @staticmethod
-    def _starts(family: Cautious, rows: Rows, labels: Array) -> Array:
+    def _starts(model: MixtureModel, rows: Rows, labels: Array) -> Array:
         """From partitions (tries, cells, rows) to starts (cells, tries, any)."""
         tries, cells, n = labels.shape
-        parameters = starts_from(family, rows, labels.swapaxes(0, 1).reshape(-1, n), np.zeros(cells * tries, np.int64))
+        by_cell = labels.swapaxes(0, 1).reshape(-1, n)
+        parameters = model.from_labels(rows, by_cell, np.zeros(cells * tries, np.int64))
         return parameters.reshape(cells, tries, -1)
 
     def _best_of(
-        self, family: Cautious, source: Source, starts: Array, sizes: Array, stopping: Stopping = SHORT_RUN
+        self, model: MixtureModel, source: Source, starts: Array, sizes: Array, stopping: Stopping = SHORT_RUN
     ) -> tuple[Array, Array]:
         """The best fit of each cell, and which of its starts that came from."""
         cells, tries, _ = starts.shape
-        solver = self._solver(family, source, cells, tries, stopping)
+        runner = self._runner(model, source, cells, tries, stopping)
         parameters = starts.reshape(cells * tries, -1)
         if self.shrinkage == 0:
-            solution = solver.under(None, parameters)
+            runs = runner.under(None, parameters)
         else:
-            solution = solver.supported(solver.prior_for(self.shrinkage or 0.0, parameters, None), parameters)
-        self.effort.add("search", source, solver.set_index, solution.run.n_passes)
-        spikes = family.spikes(solution.run.parameters, solver.set_index, solution.prior)
-        winners = solver.winners(solution, spikes, sizes.repeat(tries))
-        return solution.run.parameters[winners], winners % tries
+            runs = runner.supported(runner.prior_for(self.shrinkage or 0.0, parameters, None), parameters)
+        self.effort.add("search", source, runner.set_index, runs.run.n_passes)
+        spikes = model.spikes(runs.run.parameters, runner.set_index, runs.prior)
+        winners = runner.winners(runs, spikes, sizes.repeat(tries))
+        return runs.run.parameters[winners], winners % tries
 
-    def _moved(self, family: Cautious, rows: Rows, parameters: Array) -> Array:
+    def _moved(self, model: MixtureModel, rows: Rows, parameters: Array) -> Array:
         """The fits after all the moves that raise their objectives."""
-        moving = np.flatnonzero((self.sizes > 1) & family.valid(parameters))
+        moving = np.flatnonzero((self.sizes > 1) & model.valid(parameters))
         for _ in range(MOST_ROUNDS):
             if not len(moving):
                 break
             set_index = self.set_index[moving]
             sizes = self.sizes[moving]
             old = parameters[moving]
-            moves = propose_moves(
-                family, rows, old, set_index, sizes, family.spikes(old, set_index, None), sizes, self.rng
-            )
+            spikes = model.spikes(old, set_index, None)
+            moves = propose_moves(model, rows, old, set_index, sizes, spikes, sizes, self.rng)
             moving = moving[moves.counts > 0]
             labels = moves.labels[moves.counts > 0]
             if len(moving):
-                starts = np.concatenate([parameters[moving, None], self._starts(family, rows, labels[None])], axis=1)
-                parameters[moving], winners = self._best_of(family, rows, starts, self.sizes[moving])
+                starts = np.concatenate([parameters[moving, None], self._starts(model, rows, labels[None])], axis=1)
+                parameters[moving], winners = self._best_of(model, rows, starts, self.sizes[moving])
                 moving = moving[winners > 0]
         return parameters

@@ -2,12 +2,12 @@
 
 import contextlib
 import copy
+import math
 import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -15,17 +15,19 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from .estimators.fitting import Fits, Fitting
-from .estimators.inference import generator
-from .estimators.limits import ready_to_fit
-from .estimators.parameters import check_settings
+from .checks import check_settings
+from .components.batches import Array
+from .estimators.base import BaseMixture
+from .estimators.fits import Fits
+from .estimators.inputs import generator
 from .estimators.progress import bar
-from .families.family import Array
+from .fitted.base import Fitted
 from .kernels.blas import serial_blas
 from .kernels.host import cancellation, thread_count
-from .sources.source import Rows
-from .sources.validation import InputRules, as_matrix, as_rows, as_weights, inspect_values, is_lazy
-from .starts.samples import FIRST_ROWS
+from .limits import ready_to_fit
+from .sources.stacks import stacked_sets
+from .sources.validation import Given, InputRules, as_matrix, as_rows, checked_arrays, is_lazy
+from .starts.seeding import FIRST_ROWS
 
 BATCH_VALUES = 2**19  # of data and parameters in one batch
 
@@ -39,7 +41,7 @@ class FittedModels(Sequence[Any]):
         Which data sets failed, and why.
     """
 
-    def __init__(self, template: Fitting, count: int) -> None:
+    def __init__(self, template: BaseMixture, count: int) -> None:
         self._template = template
         self.errors = dict[int, Exception]()
         self._places: list[tuple[Fits, int, int] | None] = [None] * count
@@ -58,8 +60,8 @@ class FittedModels(Sequence[Any]):
         if (place := self._places[index]) is None:
             return None
         fits, position, width = place
-        model = object.__new__(type(self._template))
-        model.__dict__.update(vars(self._template) | fits.of(position), n_features_in_=width)
+        model = copy.copy(self._template)
+        model._publish(fits.of(position) | {"n_features_in_": width})
         if (names := self._names.get(index % len(self))) is not None:
             model.feature_names_in_ = names
         return model
@@ -73,7 +75,7 @@ class _Item(NamedTuple):
 
     place: int
     x: Any
-    weights: Any
+    arrays: Given
 
 
 class _Outcome(NamedTuple):
@@ -82,68 +84,52 @@ class _Outcome(NamedTuple):
     fits: Fits | Exception
 
 
-def _stacked(items: list[_Item], rules: InputRules, n_components: int) -> Rows:
-    """The sets as one block. Short ones are padded with their first row, at weight 0."""
-    if len(items) == 1:
-        rows = ready_to_fit(as_rows(items[0].x, rules, items[0].weights), n_components)
-        assert isinstance(rows, Rows)
-        return rows
-    lengths = np.array([len(item.x) for item in items])
-    present = np.arange(lengths.max()) < lengths[:, None]
-    x = np.concatenate([item.x for item in items])
-    weights = None
-    values = inspect_values(x, rules)
-    if not present.all():
-        x = x.take((lengths.cumsum() - lengths)[:, None] + np.arange(lengths.max()) * present, axis=0)
-    x = x.reshape(*present.shape, -1)
-    if not present.all() or any(item.weights is not None for item in items):
-        weights = np.zeros(present.shape)
-        weights[present] = np.concatenate(
-            [np.ones(len(item.x)) if item.weights is None else item.weights for item in items]
-        )
-    rows = Rows.weighted(x, weights, *values, n_jobs=rules.n_jobs)
-    ready_to_fit(rows, n_components)
-    return rows
+class _Fitter(NamedTuple):
+    """It only reads the estimator, so that threads may share it."""
 
+    estimator: BaseMixture
+    previous: Fitted | None
+    rules: InputRules
+    names: dict[int, Array]  # it notes here the column names of each set that has any
 
-def _solve(model: Fitting, items: list[_Item], rules: InputRules, rng: np.random.Generator) -> list[_Outcome]:
-    """A batch with a bad set is halved until that set stands alone."""
-    try:
-        with np.errstate(all="ignore"):
-            fits = model._solve(_stacked(items, rules, model.n_components), rng)
-    except ValueError as error:
-        if len(items) > 1:
-            half = len(items) // 2
-            return _solve(model, items[:half], rules, rng) + _solve(model, items[half:], rules, rng)
-        return [_Outcome([items[0].place], 0, error.with_traceback(None))]
-    # Padding is no weight of the user's.
-    fits.attributes["fitted_settings_"]["sample_weight"] &= [item.weights is not None for item in items]
-    return [_Outcome([item.place for item in items], items[0].x.shape[1], fits)]
+    def fit_batch(self, items: list[_Item], rng: np.random.Generator) -> list[_Outcome]:
+        """Only now are its sets converted, so that no more than a batch of copies is held."""
+        outcomes = []
+        alike = defaultdict(list)
+        for item in items:
+            try:
+                item = self._converted(item)
+                alike[item.x.shape[1], item.x.dtype.char].append(item)
+            except (ValueError, TypeError) as error:
+                outcomes.append(_Outcome([item.place], 0, error.with_traceback(None)))
+        return outcomes + [outcome for group in alike.values() for outcome in self._solve(group, rng)]
 
+    def _converted(self, item: _Item) -> _Item:
+        x = as_matrix(item.x, self.rules)
+        if type(item.x) is not np.ndarray or self.previous is not None:
+            named = copy.copy(self.estimator)
+            named._fit_reader(self.previous).check_columns(item.x, x.shape[1])
+            if hasattr(named, "feature_names_in_"):
+                self.names[item.place] = named.feature_names_in_
+        return _Item(item.place, x, checked_arrays(item.arrays, x.shape[0]))
 
-def _converted(model: Fitting, item: _Item, rules: InputRules, names: dict[int, Array]) -> _Item:
-    x = as_matrix(item.x, rules)
-    if type(item.x) is not np.ndarray or model.warm_start:
-        named = copy.copy(model)
-        named._check_columns(item.x, x.shape[1], reset=not model._is_warm())
-        if hasattr(named, "feature_names_in_"):
-            names[item.place] = named.feature_names_in_
-    return _Item(item.place, x, None if item.weights is None else as_weights(item.weights, x.shape[0]))
-
-
-def _fit_batch(
-    model: Fitting, rules: InputRules, names: dict[int, Array], items: list[_Item], rng: np.random.Generator
-) -> list[_Outcome]:
-    """Only now are its sets converted, so that no more than a batch of copies is held. Their `names` are noted."""
-    outcomes = []
-    alike = defaultdict(list)
-    for item in items:
+    def _solve(self, items: list[_Item], rng: np.random.Generator) -> list[_Outcome]:
+        """A batch with a bad set is halved until that set stands alone."""
         try:
-            item = _converted(model, item, rules, names)
-            alike[item.x.shape[1], item.x.dtype.char].append(item)
-        except (ValueError, TypeError) as error:
-            outcomes.append(_Outcome([item.place], 0, error.with_traceback(None)))
-    return outcomes + [outcome for group in alike.values() for outcome in _solve(model, group, rules, rng)]
+            with np.errstate(all="ignore"):
+                if len(items) == 1:
+                    rows = as_rows(items[0].x, self.rules, items[0].arrays)
+                else:
+                    rows = stacked_sets([item.x for item in items], [item.arrays for item in items], self.rules)
+                fits = self.estimator._solve(ready_to_fit(rows, self.estimator.n_components), rng, self.previous)
+        except ValueError as error:
+            if len(items) == 1:
+                return [_Outcome([items[0].place], 0, error.with_traceback(None))]
+            half = len(items) // 2
+            return self._solve(items[:half], rng) + self._solve(items[half:], rng)
+        # Padding is no weight of the user's.
+        fits.attributes["fitted_settings_"]["sample_weight"] &= ["weights" in item.arrays for item in items]
+        return [_Outcome([item.place for item in items], items[0].x.shape[1], fits)]
 
 
 def _shape(X: Any) -> tuple[int, ...]:
@@ -153,7 +139,7 @@ def _shape(X: Any) -> tuple[int, ...]:
     return getattr(X, "shape", ())
 
 
-def _batches(model: Fitting, items: list[_Item]) -> Iterator[list[_Item]]:
+def _batches(model: BaseMixture, items: list[_Item]) -> Iterator[list[_Item]]:
     """Sets of one width and of like length go together. Large and sparse ones go alone."""
     alike = defaultdict(list)
     for item in items:
@@ -163,8 +149,10 @@ def _batches(model: Fitting, items: list[_Item]) -> Iterator[list[_Item]]:
             alike[max(shape[1], 1), shape[0].bit_length()].append(item)
     for (d, bits), group in alike.items():
         starts = model.n_init * (8 if model.init_params == "race" else 1)
-        size = max(1, BATCH_VALUES // (starts * d * (2**bits // 2 + 8 * model.n_components * d)))
-        size = -(-len(group) // (2 * -(-len(group) // (2 * size))))  # an even number of equal batches
+        values = starts * d * (2**bits // 2 + 8 * model.n_components * d)  # for one set
+        most = max(1, BATCH_VALUES // values)
+        count = 2 * math.ceil(len(group) / (2 * most))  # an even number of equal batches
+        size = math.ceil(len(group) / count)
         yield from (group[start : start + size] for start in range(0, len(group), size))
 
 
@@ -198,7 +186,7 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
     FittedModels
         A sequence of fitted estimators. A bad data set gives None, and its reason is in `errors`.
     """
-    if not isinstance(estimator, Fitting):
+    if not isinstance(estimator, BaseMixture):
         raise TypeError(f"fit_many takes one of fastem's mixtures, but not {type(estimator).__name__}.")
     estimator._require_supported()
     check_settings(vars(estimator), estimator._allowed)
@@ -206,35 +194,33 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
         raise ValueError("datasets must be a 3-D array, or a list of 2-D ones.")
     if sample_weight is not None and len(sample_weight) != len(datasets):
         raise ValueError(f"sample_weight has {len(sample_weight)} entries, for {len(datasets)} data sets.")
-    model = copy.deepcopy(estimator) if estimator._is_warm() else clone(estimator)
-    model.__dict__.pop("first_rows_", None)  # of the estimator's own stream
+    model = clone(estimator) if estimator._previous() is None else copy.deepcopy(estimator)
+    previous = model._previous()
+    model._forget("first_rows_")  # of the estimator's own stream
     results = FittedModels(model, len(datasets))
     weights = [None] * len(datasets) if sample_weight is None else sample_weight
-    items = [_Item(place, *given) for place, given in enumerate(zip(datasets, weights, strict=True))]
+    items = [_Item(place, X, {"weights": w}) for place, (X, w) in enumerate(zip(datasets, weights, strict=True))]
 
     batches = list(_batches(model, items))
     threads = thread_count(model.n_jobs)
     workers = threads if len(batches) >= threads else 1  # few batches share the threads among their own rows
-    rules = model._fit_input_rules()._replace(n_jobs=1 if workers > 1 else model.n_jobs)
+    rules = model._fit_reader(previous).rules._replace(n_jobs=1 if workers > 1 else model.n_jobs)
+    fitter = _Fitter(model, previous, rules, results._names)
     seeds = generator(model.random_state).spawn(len(batches))
     doubtful = 0
     with serial_blas(), _mapper(workers) as mapper, bar(len(items), "fit_many", "fit", model.verbose) as shown:
-        for outcomes in mapper(partial(_fit_batch, model, rules, results._names), batches, seeds):
+        for outcomes in mapper(fitter.fit_batch, batches, seeds):
             for outcome in outcomes:
                 doubtful += _record(results, outcome)
                 shown.update(len(outcome.places))
     results.errors = dict(sorted(results.errors.items()))
     if results.errors:
         place, reason = next(iter(results.errors.items()))
-        warnings.warn(
-            f"{len(results.errors)} of {len(results)} fits failed: see `errors`. Set {place}: {reason}", stacklevel=2
-        )
+        message = f"{len(results.errors)} of {len(results)} fits failed: see `errors`. Set {place}: {reason}"
+        warnings.warn(message, stacklevel=2)
     if doubtful and model.max_iter:
-        warnings.warn(
-            f"{doubtful} of {len(results)} fits did not converge, or have a collapsed component.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+        message = f"{doubtful} of {len(results)} fits did not converge, or have a collapsed component."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return results
 
 
@@ -244,9 +230,10 @@ def _record(results: FittedModels, outcome: _Outcome) -> int:
     if isinstance(fits, Exception):
         results.errors[places[0]] = fits
         return 0
-    for position, (place, failed) in enumerate(zip(places, fits.failed.tolist(), strict=True)):
+    solution = fits.solution
+    for position, (place, failed) in enumerate(zip(places, solution.failed.tolist(), strict=True)):
         if failed:
             results.errors[place] = ValueError(results._template._failure)
         else:
             results._places[place] = fits, position, width
-    return int(np.count_nonzero(~fits.failed & (~fits.attributes["converged_"] | fits.spikes.any(axis=1))))
+    return int(np.count_nonzero(~solution.failed & (~solution.run.converged | solution.spikes.any(axis=1))))

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .estimators.parameters import as_positions
-from .estimators.summary import column_names
-from .families.family import FIRST_SET, Array
+from .checks import as_positions
+from .components.batches import FIRST_SET, Array
+from .estimators.likelihood import LikelihoodMixture
+from .fitted.elliptical import FittedGaussian
+from .fitted.summary import column_names
 from .kernels import sweep
 from .sources.validation import InputRules, as_matrix, as_rows, inspect_values
 
@@ -21,19 +23,19 @@ def _axes(ax: Any, size: int = 1) -> Any:
     return plt.subplots(size, size, layout="constrained", **options)[1] if ax is None else ax
 
 
-def _checked(model: Any, X: Any) -> tuple[Any, Array, list[str]]:
+def _checked(model: Any, X: Any) -> tuple[FittedGaussian, Array, list[str]]:
     """The mixture, X as an array, and the names of its columns."""
     model = getattr(model, "best_estimator_", model)
-    model._require_fitted()
-    if not hasattr(model, "covariances_"):
+    fitted = model._fitted()
+    if not isinstance(fitted, FittedGaussian):
         raise ValueError(f"{type(model).__name__} has no covariances, so it cannot be drawn this way.")
     x = as_matrix(X, InputRules())
-    inspect_values(x, model._input_rules())
-    model._check_columns(X, x.shape[1], reset=False)
-    return model, x, [str(name) for name in getattr(X, "columns", column_names(model, x.shape[1]))]
+    inspect_values(x, fitted.rules)
+    model._reader(fitted).check_columns(X, x.shape[1])
+    return fitted, x, [str(name) for name in getattr(X, "columns", column_names(fitted))]
 
 
-def _histogram(ax: Any, model: Any, values: Array, j: int, bins: Any) -> None:
+def _histogram(ax: Any, fitted: FittedGaussian, values: Array, j: int, bins: Any) -> None:
     values = values[~np.isnan(values)]
     bins = int(np.clip(1.5 * np.sqrt(len(values)), 10, 150)) if bins is None else bins
     heights, edges = np.histogram(values, bins, density=True)
@@ -41,7 +43,7 @@ def _histogram(ax: Any, model: Any, values: Array, j: int, bins: Any) -> None:
     grid = np.linspace(edges[0], edges[-1], 500) * 1.1 - 0.05 * (edges[0] + edges[-1])
     rows = as_rows(grid[:, None], InputRules())
     with np.errstate(all="ignore"):
-        job = model._normals(sweep.SCORES).of_column(j).job(FIRST_SET, rows.summary)
+        job = fitted.normals(sweep.SCORES).of_column(j).job(FIRST_SET, rows.summary)
     parts = np.exp(rows.evaluate(job, sweep.LOG_JOINT)[0])
     ax.plot(grid, parts.sum(axis=1), color="black", linewidth=1.8, label="mixture")
     for k, part in enumerate(parts.T):
@@ -51,16 +53,16 @@ def _histogram(ax: Any, model: Any, values: Array, j: int, bins: Any) -> None:
 
 def density(model: Any, X: Any, column: int | str = 0, *, bins: Any = None, ax: Any = None) -> Any:
     """One column's histogram, under the fitted density and its components."""
-    model, x, names = _checked(model, X)
+    fitted, x, names = _checked(model, X)
     j = int(as_positions(column, names)[0])
     ax = _axes(ax)
-    _histogram(ax, model, x[:, j], j, bins)
+    _histogram(ax, fitted, x[:, j], j, bins)
     ax.set_xlabel(names[j], parse_math=False, usetex=False)
     ax.set_ylabel("density")
     return ax
 
 
-def _pair(ax: Any, model: Any, x: Array, pair: list[int], labels: Array | None) -> None:
+def _pair(ax: Any, fitted: FittedGaussian, x: Array, pair: list[int], labels: Array | None) -> None:
     from matplotlib.colors import LogNorm
 
     points = x[:, pair]
@@ -72,21 +74,21 @@ def _pair(ax: Any, model: Any, x: Array, pair: list[int], labels: Array | None) 
         ax.pcolormesh(across, up, counts.T, cmap="Greys", norm=LogNorm(0.3, 3 * counts.max()), rasterized=True)
     angles = np.linspace(0, 2 * np.pi, 100)
     circle = 2 * np.stack([np.cos(angles), np.sin(angles)])
-    covariances = np.broadcast_to(model._covariances_between(pair, pair), (len(model.means_), 2, 2))
-    for k, (weight, mean, covariance) in enumerate(zip(model.weights_, model.means_, covariances, strict=True)):
-        if weight > 1e-3 * model.weights_.max():
-            outline = np.linalg.cholesky(covariance) @ circle + np.asarray(mean)[pair, None]
+    covariances = np.broadcast_to(fitted.covariances_between(pair, pair), (fitted.k, 2, 2))
+    for k, (weight, mean, covariance) in enumerate(zip(fitted.weights, fitted.means, covariances, strict=True)):
+        if weight > 1e-3 * fitted.weights.max():
+            outline = np.linalg.cholesky(covariance) @ circle + mean[pair, None]
             ax.plot(*outline, color=f"C{k}", linewidth=1.6)
 
 
 def ellipses(model: Any, X: Any, columns: Any = (0, 1), *, ax: Any = None) -> Any:
     """Two columns' points, under each component's ellipse at two standard deviations."""
-    model, x, names = _checked(model, X)
+    fitted, x, names = _checked(model, X)
     pair = as_positions(columns, names).tolist()
     if len(pair) != 2:
         raise ValueError("columns must name two different columns.")
     ax = _axes(ax)
-    _pair(ax, model, x, pair, model.predict(X) if len(x) <= MOST_POINTS else None)
+    _pair(ax, fitted, x, pair, model.predict(X) if len(x) <= MOST_POINTS else None)
     ax.set_xlabel(names[pair[0]], parse_math=False, usetex=False)
     ax.set_ylabel(names[pair[1]], parse_math=False, usetex=False)
     return ax
@@ -94,7 +96,7 @@ def ellipses(model: Any, X: Any, columns: Any = (0, 1), *, ax: Any = None) -> An
 
 def pairs(model: Any, X: Any, columns: Any = None, *, ax: Any = None) -> Any:
     """`ellipses` for each pair of columns, with `density` on the diagonal. Here `ax` is a square array of axes."""
-    model, x, names = _checked(model, X)
+    fitted, x, names = _checked(model, X)
     chosen = as_positions(range(len(names)) if columns is None else columns, names).tolist()
     if not 2 <= len(chosen) <= MOST_PAIRED:
         raise ValueError(f"pairs draws 2 to {MOST_PAIRED} different columns: choose them with `columns`.")
@@ -106,10 +108,10 @@ def pairs(model: Any, X: Any, columns: Any = None, *, ax: Any = None) -> Any:
         if j > i:
             cell.set_visible(False)
         elif j == i:
-            _histogram(cell, model, x[:, chosen[j]], chosen[j], None)
+            _histogram(cell, fitted, x[:, chosen[j]], chosen[j], None)
             cell.set_yticks([])
         else:
-            _pair(cell, model, x, [chosen[j], chosen[i]], labels)
+            _pair(cell, fitted, x, [chosen[j], chosen[i]], labels)
             cell.sharex(grid[j, j])
         cell.set_xlabel(names[chosen[j]] if i == len(chosen) - 1 else "", parse_math=False, usetex=False)
         cell.set_ylabel(names[chosen[i]] if i and not j else "", parse_math=False, usetex=False)
@@ -124,7 +126,7 @@ def convergence(model: Any, *, ax: Any = None) -> Any:
         raise ValueError(f"This {type(model).__name__} has no history: fit it first.")
     ax = _axes(ax)
     ax.plot(np.arange(1, len(history) + 1), history, marker=".")
-    ax.set(xlabel="iteration", ylabel="mean log-likelihood" if hasattr(model, "bic") else "objective")
+    ax.set(xlabel="iteration", ylabel="mean log-likelihood" if isinstance(model, LikelihoodMixture) else "objective")
     ax.locator_params(axis="x", integer=True)
     ax.ticklabel_format(axis="y", useOffset=False)
     return ax

@@ -8,20 +8,21 @@ from typing import Any, cast
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from .estimators.fitting import Fitting
-from .estimators.inference import generator
-from .estimators.limits import ready_to_fit
-from .estimators.parameters import check_settings, whole
+from .checks import check_settings, whole
+from .components.batches import Array
+from .estimators.base import BaseMixture
+from .estimators.fits import Fits
+from .estimators.inputs import generator
 from .estimators.progress import bar
 from .estimators.selection import GaussianMixtureIC
-from .families.family import Array
+from .fitted.base import Fitted
 from .kernels import sweep
+from .limits import ready_to_fit
 from .many import BATCH_VALUES
 from .sources.sampling import draw
 from .sources.source import Rows
 from .sources.validation import as_labels
 
-PARAMETERS = ("weights_", "means_", "covariances_", "degrees_of_freedom_")
 MATCHING_ROWS = 1024  # enough to tell components apart, at little cost beside a fit
 
 
@@ -70,50 +71,55 @@ def bootstrap(
     refitted, and the search is not. `random_state` seeds the resamples, and by default is the model's.
     """
     model = copy.copy(model._winner() if isinstance(model, GaussianMixtureIC) else model)
-    if not isinstance(model, Fitting):
+    if not isinstance(model, BaseMixture):
         raise TypeError(f"bootstrap takes one of fastem's mixtures, but not {type(model).__name__}.")
-    model._require_fitted()
+    fitted = model._fitted()
     check_settings({"n_resamples": n_resamples}, {"n_resamples": whole(2)})
     for name, given in ("sample_weight", sample_weight), ("labels", labels):
-        if given is None and vars(model).get("fitted_settings_", {}).get(name):
+        if given is None and fitted.recorded.get(name):
             raise ValueError(f"The model was fitted with {name}, so bootstrap needs the same {name}.")
-    model._restore_settings()
-    rows = model._rows(X, sample_weight, model._fit_input_rules(), "bootstrap")
+    model._publish(fitted.settings())
+    rows = model._fit_reader(fitted).rows("bootstrap", X, weights=sample_weight)
     if labels is not None:
-        rows = rows.labelled(as_labels(labels, rows.summary.n_rows, model.n_components)[None])
-    if "n_samples_seen_" not in vars(model):  # parameters that were set by hand serve as the start of a fit
+        rows = rows.labelled(as_labels(labels, rows.summary.n_rows, fitted.k)[None])
+    if not fitted.was_fitted:  # parameters that were set by hand serve as the start of a fit
         with model._all_or_nothing():
-            model._fit_source(rows, continuing=True)
-    rows = cast(Rows, ready_to_fit(rows, model.n_components))
-    rng = generator(model.random_state if random_state is None else random_state)
-    n = rows.summary.n_rows
-    size = max(1, 4 * BATCH_VALUES // (n + 16 * np.size(getattr(model, "covariances_", model.means_))))
-    probes = draw(rows, MATCHING_ROWS, seed=0).as_rows(rows)
-    refit = copy.copy(model)
-    found = []
+            model._fit_source(rows, fitted, continuing=True)
 
-    with np.errstate(all="ignore"), bar(n_resamples, "bootstrap", "fit", model.verbose) as shown:
-        reference = model._evaluate(probes, sweep.PROBABILITIES).T * probes.row_weights()
-        for start in range(0, n_resamples, size):
-            counts = _resampled_counts(rows, min(size, n_resamples - start), rng)
-            fits = model._solve(rows.reweighted(counts), rng, continuing=True)
-            emptied = (fits.attributes["weights_"][:, np.asarray(model.weights_) > 0] == 0).any(axis=1)
-            for position in np.flatnonzero(~(fits.failed | emptied | fits.spikes.any(axis=1))).tolist():
-                refit.__dict__.update(fits.of(position))
-                order = linear_sum_assignment(reference @ refit._evaluate(probes, sweep.PROBABILITIES), maximize=True)[
-                    1
-                ]
-                found.append(_reordered(refit, order))
-            shown.update(len(counts))
+    rng = generator(model.random_state if random_state is None else random_state)
+    with np.errstate(all="ignore"):
+        found = _refit(model, cast(Rows, ready_to_fit(rows, fitted.k)), n_resamples, rng)
+    n_failed = n_resamples - len(found)
     if len(found) < 2:
         raise ValueError("A component collapsed in nearly every resample. The model has too many for these data.")
-    if len(found) < 0.95 * n_resamples:
-        warnings.warn(
-            f"{n_resamples - len(found)} resamples collapsed and were left out, which narrows the errors.", stacklevel=2
-        )
-    return Bootstrap(
-        {name: np.array([each[name] for each in found], float) for name in found[0]}, n_resamples - len(found)
-    )
+    if n_failed > 0.05 * n_resamples:
+        warnings.warn(f"{n_failed} resamples collapsed and were left out, which narrows the errors.", stacklevel=2)
+    return Bootstrap({name: np.array([each[name] for each in found], float) for name in found[0]}, n_failed)
+
+
+def _refit(model: BaseMixture, rows: Rows, n_resamples: int, rng: np.random.Generator) -> list[dict[str, Array]]:
+    """The estimates from each resample whose fit is sound."""
+    fitted = model._fitted()
+    size = np.size(fitted.attributes.get("covariances_", fitted.means))
+    batch = max(1, 4 * BATCH_VALUES // (rows.summary.n_rows + 16 * size))
+    probes = draw(rows, MATCHING_ROWS, seed=0).as_rows(rows)
+    original = fitted.evaluate(probes, sweep.PROBABILITIES).T * probes.row_weights()
+    found = []
+    with bar(n_resamples, "bootstrap", "fit", model.verbose) as shown:
+        for start in range(0, n_resamples, batch):
+            counts = _resampled_counts(rows, min(batch, n_resamples - start), rng)
+            fits = model._solve(rows.reweighted(counts), rng, fitted, continuing=True)
+            for position in np.flatnonzero(_is_sound(fits, fitted)).tolist():
+                refitted = fitted.updated(fits.of(position))
+                overlaps = original @ refitted.evaluate(probes, sweep.PROBABILITIES)
+                found.append(refitted.estimates(linear_sum_assignment(overlaps, maximize=True)[1]))
+            shown.update(len(counts))
+    return found
+
+
+def _is_sound(fits: Fits, original: Fitted) -> Array:
+    emptied = (fits.attributes["weights_"][:, original.weights > 0] == 0).any(axis=1)
+    return ~(fits.solution.failed | emptied | fits.solution.spikes.any(axis=1))
 
 
 def _resampled_counts(rows: Rows, count: int, rng: np.random.Generator) -> Array:
@@ -126,12 +132,3 @@ def _resampled_counts(rows: Rows, count: int, rng: np.random.Generator) -> Array
     n = summary.n_rows
     picks = present[rng.integers(len(present), size=(count, len(present)))] + n * np.arange(count)[:, None]
     return np.bincount(picks.ravel(), minlength=count * n).reshape(count, n) * weights
-
-
-def _reordered(model: Any, order: Array) -> dict[str, Array]:
-    tied = getattr(model, "covariance_type", None) == "tied"
-    values = {name.removesuffix("_"): np.asarray(getattr(model, name)) for name in PARAMETERS if hasattr(model, name)}
-    return {
-        name: value if not value.ndim or (tied and name == "covariances") else value[order]
-        for name, value in values.items()
-    }

@@ -1,136 +1,72 @@
-"""From starts to fits: settle the prior, run EM to the end, and pick the best of several tries."""
+"""The one way to fit a model: choose starts, run EM from each, and return the best."""
 
+import contextlib
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from .em import Run, iterate
-from .families.family import Array, Family, Problem
-from .families.prior import LEAST_SUPPORT, Prior
+from .components.batches import Array
+from .components.prior import Prior
+from .kernels.blas import serial_blas
+from .limits import require_room
+from .models.mixture import MixtureModel
+from .runner import Runner, Solution
 from .sources.source import Source
-from .starts.choose import Starts
+from .starts.choose import Starts, choose_starts
 from .starts.effort import Effort
-from .starts.holdout import Validation, suited_prior
-from .starts.judge import flaws
-from .stopping import Stopping
+from .starts.seeding import Seeding
+from .stopping import Stopping, default_tolerance
 
-MOST_MENDS = 3  # a supported component may let go of its rows, and leave another short of them
-
-
-class Solution(NamedTuple):
-    """A batch of finished fits."""
-
-    run: Run
-    prior: Prior | None
+BLAS_WORK = 2**18  # parameters times rows: below this no matrix wakes BLAS's threads, and limiting them takes time
 
 
-class Solver(NamedTuple):
-    """EM on a batch: all the tries of one problem, then all those of the next."""
+class Settings(NamedTuple):
+    tol: Array | None = None  # for each data set and unit of weight, or None for the default rule
+    max_iter: int = 1000
+    n_init: int = 1
+    init_params: str = "race"
+    accelerate: bool = True
+    shrinkage: float | None = None  # pseudo-rows, or None to let unseen rows choose
 
-    family: Family
-    source: Source
-    set_index: Array
-    tries: int
-    stopping: Stopping  # with a tolerance for each of the batch
-    accelerate: bool
-    effort: Effort
-    callback: Callable[[int, Array, Array], object] | None = None
 
-    def under(self, prior: Prior | None, parameters: Array, previous: float = -np.inf) -> Solution:
-        """Run EM under a prior that is settled."""
-        return Solution(self._run(np.arange(len(parameters)), parameters, prior, previous), prior)
+class WarmStart(NamedTuple):
+    """One mixture, from which every data set's fit begins."""
 
-    def solve(self, shrinkage: float | None, starts: Starts, margin: Array | float = 0) -> Solution:
-        """Run EM under the prior that suits each fit. None lets unseen rows choose the shrinkage, by `margin`."""
-        if shrinkage == 0 or not self.stopping.max_iter:
-            return self.under(None, starts.parameters)
-        if starts.prior is not None:
-            return self.supported(self.prior_for(shrinkage, starts.parameters, starts.prior, margin), starts.parameters)
-        # A prior must come from a fit, and these starts are only guesses.
-        safeguard = self.family.safeguard(self.source, starts.parameters, self.set_index)
-        pilot = self.under(safeguard, starts.parameters).run
-        prior = self.prior_for(shrinkage, pilot.parameters, safeguard, margin)
-        changed = (prior.shrinkage > 0) | (prior.support >= LEAST_SUPPORT).any(axis=1)
-        if safeguard is not None:
-            prior = safeguard.replaced(changed, prior.take(changed))
-        return self._mended(self._again(Solution(pilot, prior), changed, starts.parameters), starts.parameters)
+    parameters: Array
+    keeps_prior: bool = False  # or else it finds its own, as a new fit does
+    prior: Prior | None = None
+    objective: float = -np.inf  # the last one, if this is the same problem as before
 
-    def supported(self, prior: Prior, parameters: Array) -> Solution:
-        """Run EM under a prior, which is raised for any component that runs short of rows."""
-        return self._mended(self.under(prior, parameters), parameters)
 
-    def _mended(self, solution: Solution, starts: Array) -> Solution:
-        for _ in range(MOST_MENDS):
-            parameters = solution.run.parameters
-            prior = solution.prior
-            assert prior is not None
-            lacking = self.family.lacks_support(parameters, self.set_index, prior)
-            if not lacking.any():
-                break
-            last = prior.take(lacking)
-            new = suited_prior(self.family, self.source, parameters[lacking], self.set_index[lacking], last)[0]
-            support = np.maximum(new.support, last.support * (last.support >= LEAST_SUPPORT))
-            new = new._replace(shrinkage=last.shrinkage, support=support)
-            solution = self._again(solution._replace(prior=prior.replaced(lacking, new)), lacking, starts)
-        return solution
+class Progress(NamedTuple):
+    start: Callable[[str], None] = lambda step: None  # told of each step towards the start
+    iteration: Callable[[int, Array, Array], None] | None = None  # the loop's callback
 
-    def _run(self, fits: Array, parameters: Array, prior: Prior | None, previous: float = -np.inf) -> Run:
-        problem = Problem(self.family, self.source, self.set_index[fits], prior)
-        stopping = self.stopping._replace(tol=np.take(self.stopping.tol, fits))
-        start = self.family.feasible(parameters, problem.set_index)
-        return iterate(problem, start, stopping, self.accelerate, self.callback, previous)
 
-    def _again(self, solution: Solution, changed: Array, starts: Array) -> Solution:
-        """Rerun the fits whose prior has changed. One that was cut short starts anew, so that `max_iter` holds."""
-        result = solution.run
-        fits = np.flatnonzero(changed)
-        if not len(fits):
-            return solution
-        assert solution.prior is not None
-        self.effort.add("finding the prior", self.source, self.set_index[fits], result.n_passes[fits])
-        family = self.family
-        set_index = self.set_index[fits]
-        prior = solution.prior.take(fits)
-        parameters = np.where(result.converged[fits, None], result.parameters[fits], starts[fits])
-        singular = ~family.valid(parameters)
-        if singular.any():  # pseudo-rows may mend such a start
-            statistics = family.implied(parameters, set_index, None)
-            parameters[singular] = family.m_step(statistics, parameters, set_index, prior)[singular]
-        return solution._replace(run=result.replaced(fits, self._run(fits, parameters, prior)))
+def solve(
+    model: MixtureModel, source: Source, starts: Seeding | WarmStart, settings: Settings, rng: np.random.Generator,
+    progress: Progress = Progress(),  # noqa: B008
+) -> Solution:  # fmt: skip
+    """Fit the model to every data set of the source."""
+    require_room(model.k, model.d, model.size * settings.n_init)
+    has_one_start = isinstance(starts, WarmStart) or starts.is_complete or model.k == 1
+    tries = 1 if has_one_start else settings.n_init
+    set_index = np.arange(source.summary.n_sets).repeat(tries)
+    if settings.tol is None:
+        tol = default_tolerance(model.k, model.size, source.summary.sample_size)
+        stopping = Stopping(tol[set_index], settings.max_iter, projected=True)
+    else:
+        stopping = Stopping(settings.tol[set_index], settings.max_iter)
+    effort = Effort(source, progress.start)
+    runner = Runner(model, source, set_index, tries, stopping, settings.accelerate, effort, progress.iteration)
+    shrinkage = settings.shrinkage if model.shrinkage.unit else 0
 
-    def prior_for(
-        self, shrinkage: float | None, parameters: Array, last: Prior | None, margin: Array | float = 0
-    ) -> Prior:
-        """A problem's first try chooses the shrinkage for all, so that their objectives can be compared."""
-        strengths: Array | float | None = shrinkage
-        if strengths is None:
-            first = slice(None, None, self.tries)
-            validation = Validation(self.family, self.source)
-            prior = validation.plainest_prior(
-                parameters[first], self.set_index[first], last and last.take(first), margin
-            )
-            if self.tries == 1:
-                return prior
-            strengths = prior.shrinkage.repeat(self.tries)
-        prior = suited_prior(self.family, self.source, parameters, self.set_index, last)[0]
-        return prior._replace(shrinkage=prior.shrinkage + strengths)
-
-    def winners(self, solution: Solution, spikes: Array, sizes: Array | int) -> Array:
-        """The best try of each problem: valid, with the fewest flaws, and then the highest objective.
-
-        Among objectives within the tolerance the earliest try wins, so that rounding never decides.
-        """
-        result = solution.run
-        shape = (-1, self.tries)
-        objective = np.where(self.failed(solution), -np.inf, result.objective if self.stopping.max_iter else 0)
-        faults = flaws(self.family, result.parameters, spikes, sizes)
-        faults = np.where(objective > -np.inf, faults, np.inf).reshape(shape)
-        objective = np.where(faults == faults.min(axis=1, keepdims=True), objective.reshape(shape), -np.inf)
-        margin = np.clip(self.stopping.tol, 1e-12, 1e-5).reshape(shape)
-        best = objective >= objective.max(axis=1, keepdims=True) - margin
-        return self.tries * np.arange(len(best)) + best.argmax(axis=1)
-
-    def failed(self, solution: Solution) -> Array:
-        ran = np.isfinite(solution.run.objective) | (self.stopping.max_iter == 0)
-        return ~(ran & self.family.valid(solution.run.parameters))
+    with serial_blas() if model.size * source.summary.n_rows > BLAS_WORK else contextlib.nullcontext():
+        if isinstance(starts, Seeding):
+            runs = runner.settled(shrinkage, choose_starts(starts, source, settings.init_params, tries, rng, effort))
+        elif starts.keeps_prior:
+            runs = runner.under(starts.prior, starts.parameters.repeat(len(set_index), axis=0), starts.objective)
+        else:
+            runs = runner.settled(shrinkage, Starts(starts.parameters.repeat(len(set_index), axis=0)))
+        return runner.best(runs)

@@ -14,6 +14,13 @@ SUDDEN_DROP = 1e-2
 FIRST_STEPS = 3  # in which gains fall that fast even towards a saddle
 ROUNDING_SHARE = 1e-7  # of the tolerance: a smaller gain is rounding error, and shows no trend
 
+# The default tolerance.
+FEWEST_NATS = 3e-3  # in total: BIC is then right to 0.01
+TOTAL_NATS = 1e-5  # for each parameter, times k cubed: a tenth of the least that let simulated plateaus pass for maxima
+NATS_A_PARAMETER = 3e-7  # for each row: far below the sampling noise of small data
+LOOSEST = (3e-5, 1e-2)  # the range of that, for each row
+TIGHTEST = 1e-8  # for each row: about the rounding error of a pass in float32
+
 
 class Stopping(NamedTuple):
     """`tol` bounds one plain step's gain, or, if `projected`, all the gain still to come."""
@@ -21,6 +28,18 @@ class Stopping(NamedTuple):
     tol: float | Array
     max_iter: int
     projected: bool = False
+
+
+def default_tolerance(k: int, n_parameters: int, sample_size: Array) -> Array:
+    """The bound on the gain still to come, for each row of a mixture's data.
+
+    Where clusters overlap, EM crosses plateaus on which it gains almost nothing for dozens of steps. Only a
+    bound on the total gain tells those from a maximum, however many rows there are. It grows steeply with the
+    components, because many of them have many maxima, which differ by more than what is left of any one run.
+    """
+    nats = max(FEWEST_NATS, TOTAL_NATS * n_parameters * k**3)
+    loosest = min(max(NATS_A_PARAMETER * n_parameters, LOOSEST[0]), LOOSEST[1])
+    return np.clip(nats / sample_size, TIGHTEST, loosest)
 
 
 def has_arrived(history: list[Array], problems: Array, gain: Array, last_gain: Array, tol: Array) -> Array:

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .components.distributions import ExponentialFamily
 from .estimators.bayesian import BayesianGaussianMixture
 from .estimators.exponential import BernoulliMixture, Mixture, MultinomialMixture, PoissonMixture
-from .estimators.fitting import attributes_of
 from .estimators.gaussian import GaussianMixture
 from .estimators.selection import GaussianMixtureIC
 from .estimators.student import StudentTMixture
-from .families.distributions import ExponentialFamily
+from .fitted.elliptical import checksums
 
 FORMAT = "fastem"
 VERSION = 2
@@ -104,7 +104,8 @@ def _decode(value: Any, arrays: Any, family: ExponentialFamily | None) -> Any:
             return family
         case {"estimator": name, "settings": settings, "fitted": fitted}:
             model = _ESTIMATORS[name](**each(settings))
-            model.__dict__.update(each(fitted))
+            for attribute, item in each(fitted).items():
+                setattr(model, attribute, item)
             return model
     return value
 
@@ -127,8 +128,8 @@ def _from_version_1(model: Any) -> Any:
     if hasattr(model, "means_"):
         model.fitted_settings_ = {name: settings[name] for name in _RECORDED if name in settings}
         if hasattr(model, "precisions_cholesky_"):
-            record = model._covariance_record({"precisions_cholesky_": np.asarray(model.precisions_cholesky_)[None]})
-            model.fitted_settings_ |= attributes_of(record, 0)
+            checksum = float(checksums(np.asarray(model.precisions_cholesky_)[None])[0])
+            model.fitted_settings_ |= {"covariance_type": model.covariance_type, "checksum": checksum}
     if hasattr(model, "best_estimator_"):
         _from_version_1(model.best_estimator_)
     return model

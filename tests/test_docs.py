@@ -1,10 +1,14 @@
 """The manual's code runs, its links hold, and its API reference is current."""
 
+import functools
 import re
 import runpy
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
 
 from docs.make_api import reference_page
 from tests.helpers import ROOT
@@ -20,11 +24,30 @@ def elsewhere(tmp_path, monkeypatch):
     plt.close("all")
 
 
+@functools.cache
+def run_code(page):
+    names = {"__name__": page.stem}
+    for code in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+        exec(code, names)
+    return names
+
+
+def test_the_new_kind_of_component_finds_the_truth_and_its_likelihood():
+    names = run_code(ROOT / "docs" / "architecture.md")
+    order = names["fit"]["means"][0, :, 0].argsort()
+    weights, means, scales = (names["fit"][name][0, order] for name in ("weights", "means", "scales"))
+    assert_allclose(weights, [0.75, 0.25], atol=0.01)
+    assert_allclose(means, [[-4, 0], [4, 2]], atol=0.06)
+    assert_allclose(scales, [[1, 1], [0.5, 0.5]], rtol=0.1)  # three standard errors
+    densities = stats.laplace.pdf(names["X"][:, None], means, scales).prod(axis=2)
+    assert_allclose(names["solution"].log_likelihood, np.log(densities @ weights).mean(), atol=1e-6)
+    assert (np.diff(names["solution"].run.history_of(0)) > -1e-9).all()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_runs_and_the_links_hold(page):
-    text, names = page.read_text(encoding="utf-8"), {"__name__": page.stem}
-    for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(code, names)
+    run_code(page)
+    text = page.read_text(encoding="utf-8")
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
 
 

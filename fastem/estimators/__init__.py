@@ -1,1 +1,1 @@
-"""The scikit-learn classes: they validate, call the loop, and expose fitted attributes."""
+"""The scikit-learn classes. They check settings and data, call `solve`, and publish its result as attributes."""

@@ -5,18 +5,25 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn import mixture
 
-from ..families.bayesian import Bayesian, Hyperparameters, Posterior, data_moments
-from ..families.columns import Columns
-from ..families.family import Array, Family
-from ..families.normals import Normals
-from ..families.structure import Structure
-from ..kernels import sweep
+from ..checks import NONE, POSITIVE, Allowed, as_definite, as_parameter, one_of
+from ..components.batches import Array
+from ..components.columns import Columns
+from ..components.structure import Structure
+from ..components.variational import NormalWishart, Variational, data_moments
+from ..fitted.base import Fitted
+from ..fitted.elliptical import FittedPosterior
+from ..models.mixing import Dirichlet, StickBreaking, VariationalMixing
+from ..models.mixture import MixtureModel
 from ..sources.source import Source
-from .elliptical import Elliptical
-from .parameters import NONE, POSITIVE, Allowed, as_definite, as_parameter, one_of
+from ..starts.seeding import VariationalSeeding
+from . import elliptical
+from .base import BaseMixture, Setup
+from .fits import Attributes
+
+_MIXINGS = {"dirichlet_process": StickBreaking, "dirichlet_distribution": Dirichlet}
 
 
-class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
+class BayesianGaussianMixture(BaseMixture, mixture.BayesianGaussianMixture):
     """A Gaussian mixture fitted by variational Bayes: a drop-in for scikit-learn's.
 
     `score_samples` is the posterior predictive density, a mixture of Student-t densities. A number for
@@ -48,14 +55,11 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
         The variational bound, as a total and without its constant.
     """
 
-    _density_attributes = (
-        *Elliptical._density_attributes,
-        "weight_concentration_",
-        "mean_precision_",
-        "degrees_of_freedom_",
-    )
-    _allowed: ClassVar[dict[str, Allowed]] = Elliptical._allowed | {
-        "weight_concentration_prior_type": one_of("dirichlet_process", "dirichlet_distribution"),
+    _Fitted = FittedPosterior
+    _allowed: ClassVar[dict[str, Allowed]] = {
+        **BaseMixture._allowed,
+        **elliptical.ALLOWED,
+        "weight_concentration_prior_type": one_of(*_MIXINGS),
         "weight_concentration_prior": NONE | POSITIVE,
         "mean_precision_prior": NONE | POSITIVE,
         "degrees_of_freedom_prior": NONE | POSITIVE,
@@ -86,13 +90,15 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
     ) -> None:
         self._store(locals())
 
-    def _family(self, source: Source, continuing: bool = False) -> tuple[Family, Source]:
-        structure, columns, reg_covar = self._settings(source, continuing)
-        return Bayesian(
-            structure, columns, reg_covar, self._prior(source, structure, columns), source.summary.sample_size
-        ), source
+    def _setup(self, source: Source, previous: Fitted | None, continuing: bool) -> Setup:
+        structure, columns, reg_covar = elliptical.arguments(self, source, previous if continuing else None)
+        sample_size = source.summary.sample_size
+        components = Variational(structure, columns, reg_covar, self._prior(source, structure, columns), sample_size)
+        concentration = self.weight_concentration_prior or 1 / structure.k
+        model = MixtureModel(components, _MIXINGS[self.weight_concentration_prior_type](concentration, sample_size))
+        return Setup(model, VariationalSeeding(model), source)
 
-    def _prior(self, source: Source, structure: Structure, columns: Columns) -> Hyperparameters:
+    def _prior(self, source: Source, structure: Structure, columns: Columns) -> NormalWishart:
         d = structure.d
         one = structure._replace(k=1)
         dof = self.degrees_of_freedom_prior or d
@@ -107,50 +113,36 @@ class BayesianGaussianMixture(Elliptical, mixture.BayesianGaussianMixture):
             shape = one.public_shape if one.name == "tied" else one.public_shape[1:]
             given = as_parameter(self.covariance_prior, "covariance_prior", shape)
             covariance[:] = as_definite(given.reshape(one.public_shape), "covariance_prior", one)
-        process = self.weight_concentration_prior_type == "dirichlet_process"
-        concentration = self.weight_concentration_prior or 1 / structure.k
-        return Hyperparameters(process, concentration, self.mean_precision_prior or 1.0, dof, mean, covariance)
+        return NormalWishart(mean, self.mean_precision_prior or 1.0, covariance, dof)
 
     def _objective_unit(self, source: Source) -> Array:
         return source.summary.sample_size
 
-    def _attributes(self, family: Bayesian, parameters: Array, set_index: Array, source: Source) -> dict[str, Any]:
-        found = super()._attributes(family, parameters, set_index, source)
-        prior = family.hyperparameters
+    def _attributes(self, model: MixtureModel, parameters: Array, source: Source) -> Attributes:
+        components = model.components
+        mixing = model.mixing
+        assert isinstance(components, Variational) and isinstance(mixing, VariationalMixing)
+        every_set = np.arange(len(parameters))
+        posterior = mixing.posterior(model.weights(parameters), every_set)
+        confidence = components.confidence(model.weights(parameters), every_set)
+        prior = components.normal_wishart
+        prior_covariance = components.structure._replace(k=1).to_public(prior.covariance)
         tied = self.covariance_type == "tied"
-        posterior = family.posterior(family.unpack(parameters)[0], set_index)
-        covariance = family.structure._replace(k=1).to_public(prior.covariance[set_index])
-        return found | {
-            "weights_": posterior.weights().astype(found["weights_"].dtype),
-            "weight_concentration_": posterior.concentration if prior.process else posterior.concentration[0],
-            "mean_precision_": posterior.mean_precision,
-            "degrees_of_freedom_": posterior.dof[:, 0] if tied else posterior.dof,
-            "weight_concentration_prior_": np.full(len(set_index), prior.concentration),
-            "mean_precision_prior_": np.full(len(set_index), prior.mean_precision),
-            "degrees_of_freedom_prior_": np.full(len(set_index), prior.dof),
-            "mean_prior_": prior.mean[set_index, 0],
-            "covariance_prior_": covariance if tied else covariance[:, 0],
+
+        attributes = elliptical.attributes(model, parameters, source)
+        attributes["fitted_settings_"]["weight_concentration_prior_type"] = self.weight_concentration_prior_type
+        return attributes | {
+            "weights_": mixing.expected_weights(posterior).astype(attributes["weights_"].dtype),
+            "weight_concentration_": posterior[0] if isinstance(mixing, Dirichlet) else posterior,
+            "mean_precision_": confidence.mean_precision,
+            "degrees_of_freedom_": confidence.dof[:, 0] if tied else confidence.dof,
+            "weight_concentration_prior_": mixing.concentration,
+            "mean_precision_prior_": prior.mean_precision,
+            "degrees_of_freedom_prior_": prior.dof,
+            "mean_prior_": prior.mean[:, 0],
+            "covariance_prior_": prior_covariance if tied else prior_covariance[:, 0],
         }
-
-    def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
-        kind = self.weight_concentration_prior_type
-        return super()._record(attributes, source) | {"weight_concentration_prior_type": kind}
-
-    def _as_batch(self, family: Any) -> Array:
-        prior = getattr(self, "mean_precision_prior_", family.hyperparameters.mean_precision)
-        counts = np.maximum(self._attribute("mean_precision_", (family.k,)) - prior, 0)[None]
-        return family.pack(counts / counts.sum(), *self._parameters()[1:])
-
-    def _normals(self, want: int) -> Normals:
-        plain = super()._normals(want)
-        k = len(self.weights_)
-        concentration = tuple(self._attribute("weight_concentration_", (k,), (2, k)).reshape(-1, 1, k))
-        dof = np.full((1, k), self._attribute("degrees_of_freedom_", (k,), ()))
-        posterior = Posterior(concentration, self._attribute("mean_precision_", (k,))[None], dof)
-        if want == sweep.SCORES:
-            return posterior.predictive(self._structure(), plain.means, plain.factors, plain.inflation)
-        return posterior.normals(plain.weights, plain.means, plain.factors, plain.inflation)
 
     def to_sklearn(self) -> mixture.BayesianGaussianMixture:
         """A plain scikit-learn model with the same posterior, for tools that dispatch on the exact type."""
-        return self._as_plain(mixture.BayesianGaussianMixture)
+        return elliptical.as_plain(self._fitted(), mixture.BayesianGaussianMixture)

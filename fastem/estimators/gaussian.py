@@ -1,25 +1,34 @@
 """`GaussianMixture`."""
 
 from collections.abc import Collection
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import mixture
 
-from ..families.family import Array, Family
-from ..families.gaussian import Gaussian
-from ..families.structure import CODES, NAMES, ONE_COLUMN_CODES
-from ..sources.source import Rows, Source
-from ..sources.validation import InputRules, grouped_by_pattern
-from .conditioning import Conditioning
-from .elliptical import Elliptical
-from .likelihood import MaximumLikelihood
-from .parameters import Allowed, one_of
+from ..checks import Allowed, as_definite, as_distribution, as_parameter, one_of
+from ..components.batches import Array
+from ..components.conditionals import Regression
+from ..components.gaussian import Gaussian
+from ..components.structure import Structure
+from ..fitted.base import Fitted
+from ..fitted.elliptical import COVARIANCE_TYPES, FittedGaussian
+from ..models.mixing import FixedWeights, Mixing
+from ..models.mixture import MixtureModel
+from ..sources.source import Source
+from ..sources.validation import InputRules
+from ..starts.seeding import GaussianSeeding
+from . import elliptical
+from .base import Setup
+from .conditioning import Distribution
+from .fits import Attributes, attributes_of
+from .inputs import generator
+from .likelihood import LikelihoodMixture
 
 _INITIAL = {"weights": "weights_init", "means": "means_init", "covariances": "precisions_init"}
 
 
-class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
+class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
     """A Gaussian mixture fitted by EM: a drop-in for scikit-learn's.
 
     Parameters
@@ -110,10 +119,11 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
     missing: str
     fixed: Collection[str]
 
+    _Fitted = FittedGaussian
     _allowed: ClassVar[dict[str, Allowed]] = {
-        **MaximumLikelihood._allowed,
-        **Elliptical._allowed,
-        "covariance_type": one_of(*NAMES, *CODES, *ONE_COLUMN_CODES),
+        **LikelihoodMixture._allowed,
+        **elliptical.ALLOWED,
+        "covariance_type": COVARIANCE_TYPES,
         "missing": one_of("raise", "marginalize"),
         "fixed": Allowed(
             f"a tuple of some of {tuple(_INITIAL)}",
@@ -150,39 +160,67 @@ class GaussianMixture(Conditioning, MaximumLikelihood, mixture.GaussianMixture):
         advice = "To treat NaN cells as unobserved, set missing='marginalize'."
         return InputRules(missing=self.missing == "marginalize", missing_advice=advice, n_jobs=self.n_jobs)
 
-    def _family(self, source: Source, continuing: bool = False) -> tuple[Family, Source]:
-        family = Gaussian(*self._settings(source, continuing), self.fixed)
-        if continuing or self._is_warm():
-            return family, source
-        family.given = self._initial_values(family.structure)
-        for name in set(self.fixed) - family.given.keys():
+    def _setup(self, source: Source, previous: Fitted | None, continuing: bool) -> Setup:
+        components = Gaussian(*elliptical.arguments(self, source, previous if continuing else None), self.fixed)
+        model = MixtureModel(components, FixedWeights() if "weights" in self.fixed else Mixing())
+        if previous is not None:
+            return Setup(model, GaussianSeeding(model), source)
+        given = elliptical.initial_values(self, components.structure)
+        for name in set(self.fixed) - given.keys():
             raise ValueError(f"fixed includes {name!r}, so {_INITIAL[name]} must be given.")
-        return family, source
+        return Setup(model, GaussianSeeding(model, given), source)
 
-    def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
-        return super()._record(attributes, source) | {"fixed": sorted(self.fixed)}
-
-    def _as_batch(self, family: Family) -> Array:
-        return family.pack(*self._parameters())
+    def _attributes(self, model: MixtureModel, parameters: Array, source: Source) -> Attributes:
+        attributes = elliptical.attributes(model, parameters, source)
+        attributes["fitted_settings_"]["fixed"] = sorted(self.fixed)
+        return attributes
 
     def _n_parameters(self) -> int:
-        structure = self._structure()
-        counts = {
-            "weights": structure.k - 1,
-            "means": structure.k * structure.d,
-            "covariances": structure.n_parameters(),
-        }
-        return sum(count for name, count in counts.items() if name not in self._as_fitted("fixed"))
+        fitted = self._fitted()
+        assert isinstance(fitted, FittedGaussian)
+        counts = {"weights": fitted.k - 1, "means": fitted.means.size, "covariances": fitted.structure.n_parameters()}
+        return sum(count for name, count in counts.items() if name not in fitted.setting("fixed"))
 
-    def _evaluate(self, rows: Rows, want: int) -> Array:
-        if not rows.summary.has_missing:
-            return super()._evaluate(rows, want)
-        rows, order = grouped_by_pattern(rows)
-        grouped = super()._evaluate(rows, want)
-        results = np.empty_like(grouped)
-        results[order] = grouped
-        return results
+    @classmethod
+    def from_parameters(
+        cls, weights: Any, means: Any, covariances: Any, covariance_type: str = "full", **settings: Any
+    ) -> Self:
+        """The mixture with these weights (k,), means (k, d) and covariances, shaped as `covariances_` would be."""
+        if np.ndim(means) != 2:
+            raise ValueError(f"means must have shape (k, d), but has {np.shape(means)}.")
+        k, d = np.shape(means)
+        estimator = cls(k, covariance_type=covariance_type, **settings)
+        with estimator._all_or_nothing():
+            structure = Structure.named(covariance_type, k, d)
+            parameters = {
+                "weights": as_distribution(weights, "weights", (k,))[None],
+                "means": as_parameter(means, "means", (k, d))[None],
+                "covariances": as_definite(covariances, "covariances", structure),
+            }
+            attributes = attributes_of(elliptical.density_attributes(structure, parameters), 0)
+        estimator._publish(attributes | {"n_features_in_": d})
+        return estimator
+
+    def marginal(self, columns: Any) -> Self:
+        """The mixture of these columns alone, which are positions or names."""
+        return Distribution(self).marginal(columns)
+
+    def condition(self, columns: Any, values: Any) -> Self:
+        """The mixture of the other columns, in their order, given one value for each of these."""
+        return Distribution(self).condition(columns, values)
+
+    def regress(self, columns: Any, X: Any) -> Regression:
+        """The mean (n, m) and covariance (n, m, m) of the other m columns, given rows X of these columns."""
+        return Distribution(self).regress(columns, X)
+
+    def impute(self, X: Any, draw: bool = False, random_state: Any = None) -> Array:
+        """A copy of X with each NaN replaced by its conditional mean, or by a draw from its conditional distribution.
+
+        `random_state` seeds the draws, and by default is the model's.
+        """
+        rng = generator(self.random_state if random_state is None else random_state) if draw else None
+        return Distribution(self).impute(X, rng)
 
     def to_sklearn(self) -> mixture.GaussianMixture:
         """A plain scikit-learn model with the same density, for tools that dispatch on the exact type."""
-        return self._as_plain(mixture.GaussianMixture)
+        return elliptical.as_plain(self._fitted(), mixture.GaussianMixture)

@@ -1,11 +1,12 @@
 """Progress bars."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..families.family import Array
+from ..components.batches import Array
+from ..solving import Progress
 
 
 def bar(total: int | None, title: str, unit: str, verbose: int) -> Any:
@@ -16,16 +17,11 @@ def bar(total: int | None, title: str, unit: str, verbose: int) -> Any:
     return tqdm(total=total, desc=title, unit=unit)
 
 
-class Reporter(NamedTuple):
-    start: Callable[[str], None] = lambda step: None  # told of each step towards the start
-    iteration: Callable[[int, Array, Array], None] | None = None  # the loop's callback
-
-
 @contextlib.contextmanager
-def fit_reporter(title: str, verbose: int, interval: int) -> Iterator[Reporter]:
+def fit_progress(title: str, verbose: int, interval: int) -> Iterator[Progress]:
     """Level 1 shows a bar. Level 2 also keeps a line for each step towards the start, and for each interval."""
     if not verbose:
-        yield Reporter()
+        yield Progress()
         return
     with bar(None, title, "it", verbose) as shown:
 
@@ -43,4 +39,4 @@ def fit_reporter(title: str, verbose: int, interval: int) -> Iterator[Reporter]:
             if passes % interval == 0:
                 keep(f"iteration {passes}: objective {objective.max():.6f}")
 
-        yield Reporter(start, iteration)
+        yield Progress(start, iteration)

@@ -1,14 +1,13 @@
-"""The rules of `partial_fit`: which rows it keeps, when it starts again, and how far it steps."""
+"""The rules of `partial_fit`: which rows it keeps, and when it starts again."""
 
 from typing import Any
 
 import numpy as np
 
-from ..families.family import Array
+from ..components.batches import Array
 from ..sources.sampling import draw, stacked
 from ..sources.source import Source
 
-STEP_DECAY = 0.6  # just above the 0.5 that convergence needs, so that the start is soon forgotten
 FirstRows = tuple[Any, Array]  # a matrix, and its weights
 
 
@@ -27,12 +26,3 @@ def is_due(earlier: FirstRows, kept: FirstRows, enough: int) -> bool:
     before = len(earlier[1])
     now = len(kept[1])
     return now >= enough or now.bit_length() > before.bit_length()
-
-
-def step_size(share: float, rows: Array, enough: int) -> Array:
-    """The batch's share of the weight so far, to the power 0.6.
-
-    Batches of fewer rows than `enough` divide one such step among them, or a rare component would starve.
-    """
-    batches = np.clip(enough / rows, 1, 1 / share)
-    return (share * batches) ** STEP_DECAY / batches

@@ -1,20 +1,24 @@
 """`StudentTMixture`."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ..families.family import Array, Family
-from ..families.normals import Normals
-from ..families.student import Student, StudentNormals
+from ..checks import Allowed, as_parameter
+from ..components.batches import Array
+from ..components.student import Student
+from ..fitted.base import Fitted
+from ..fitted.elliptical import FittedStudent
+from ..models.mixture import MixtureModel
 from ..sources.source import Source
-from .elliptical import Elliptical
-from .likelihood import MaximumLikelihood
-from .parameters import Allowed, as_parameter
+from ..starts.seeding import GaussianSeeding
+from . import elliptical
+from .base import Setup
+from .fits import Attributes
+from .likelihood import LikelihoodMixture
 
 
-class StudentTMixture(Elliptical, MaximumLikelihood):
+class StudentTMixture(LikelihoodMixture):
     """A mixture of multivariate Student-t densities, whose heavy tails absorb outliers.
 
     Parameters and attributes not listed here are `GaussianMixture`'s.
@@ -35,8 +39,8 @@ class StudentTMixture(Elliptical, MaximumLikelihood):
     degrees_of_freedom: Any
     degrees_of_freedom_: Array
 
-    _density_attributes = *Elliptical._density_attributes, "degrees_of_freedom_"
-    _allowed: ClassVar[dict[str, Allowed]] = MaximumLikelihood._allowed | Elliptical._allowed
+    _Fitted = FittedStudent
+    _allowed: ClassVar[dict[str, Allowed]] = LikelihoodMixture._allowed | elliptical.ALLOWED
 
     def __init__(
         self,
@@ -71,50 +75,22 @@ class StudentTMixture(Elliptical, MaximumLikelihood):
             raise ValueError(f"degrees_of_freedom must be 'auto' or above 0, but is {dof!r}.")
         return as_parameter(dof if np.ndim(dof) else [dof] * k, "degrees_of_freedom", (k,))
 
-    def _family(self, source: Source, continuing: bool = False) -> tuple[Family, Source]:
-        family = Student(*self._settings(source, continuing), self._fixed_dof())
-        family.given = self._initial_values(family.structure)
-        if len(family.given) == 3:  # the start is then complete
-            family.given["dof"] = family.first_dof
-        return family, source
+    def _setup(self, source: Source, previous: Fitted | None, continuing: bool) -> Setup:
+        components = Student(*elliptical.arguments(self, source, previous if continuing else None), self._fixed_dof())
+        model = MixtureModel(components)
+        given = elliptical.initial_values(self, components.structure)
+        if given.keys() == {"weights", "means", "covariances"}:  # the start is then complete
+            given["dof"] = components.first_dof
+        return Setup(model, GaussianSeeding(model, given), source)
 
-    def _as_batch(self, family: Any) -> Array:
-        return family.pack(*self._parameters(), (self._dof() if family.dof is None else family.dof)[None])
-
-    def _leading_columns(self) -> dict[str, Array]:
-        return super()._leading_columns() | {"degrees of freedom": self._dof()}
-
-    def _dof(self) -> Array:
-        return self._attribute("degrees_of_freedom_", (len(self.means_),))
-
-    def _record(self, attributes: dict[str, Any], source: Source) -> dict[str, Any]:
-        dof = self._fixed_dof()
-        return super()._record(attributes, source) | {"degrees_of_freedom": "auto" if dof is None else dof.tolist()}
-
-    def _attributes(self, family: Any, parameters: Array, set_index: Array, source: Source) -> dict[str, Any]:
-        return super()._attributes(family, parameters, set_index, source) | {
-            "degrees_of_freedom_": family.unpack(parameters)[3]
-        }
+    def _attributes(self, model: MixtureModel, parameters: Array, source: Source) -> Attributes:
+        fixed = self._fixed_dof()
+        attributes = elliptical.attributes(model, parameters, source)
+        attributes["fitted_settings_"]["degrees_of_freedom"] = "auto" if fixed is None else fixed.tolist()
+        return attributes | {"degrees_of_freedom_": model.unpack(parameters)["dof"]}
 
     def _n_parameters(self) -> int:
-        structure = self._structure()
-        return (
-            structure.k * (1 + structure.d + isinstance(self._as_fitted("degrees_of_freedom"), str))
-            - 1
-            + structure.n_parameters()
-        )
-
-    def _normals(self, want: int) -> Normals:
-        plain = super()._normals(want)
-        dof = self._dof()[None]
-        return StudentNormals(plain.weights, plain.means, plain.factors, plain.inflation, dof)
-
-    def _sampler(self) -> Callable[[int, int, np.random.Generator], Array]:
-        gaussian = super()._sampler()
-
-        def draw(k: int, count: int, rng: np.random.Generator) -> Array:
-            dof = self._dof()[k]
-            mean = self.means_[k]
-            return mean + (gaussian(k, count, rng) - mean) * np.sqrt(dof / rng.chisquare(dof, (count, 1)))
-
-        return draw
+        fitted = self._fitted()
+        assert isinstance(fitted, FittedStudent)
+        tails = fitted.k if isinstance(fitted.setting("degrees_of_freedom"), str) else 0
+        return fitted.k - 1 + fitted.means.size + fitted.structure.n_parameters() + tails

@@ -53,12 +53,15 @@ def hook(*arguments: Any) -> Any:
     raise NotImplementedError
 
 
-def entry(function: Function, signature: Any, label: str = "", parallel: bool = False, **hooks: Function) -> Function:
+def entry(
+    function: Function, signature: Any, label: str = "", parallel: bool = False, cache: bool = True, **hooks: Function
+) -> Function:
     """Compile `function` now, or load it from the cache, for Python to call."""
     copy = bind(function, f"{label}_{REGISTER_BITS}_{STAMP}", **hooks)
     dispatcher = njit(nogil=True, **(dict(parallel=True) if parallel else _OPTIONS))(copy)
     if COMPILING:
-        dispatcher._cache = KernelCache(copy)
+        if cache:
+            dispatcher._cache = KernelCache(copy)
         dispatcher.compile(signature)
         dispatcher.disable_compile()
     return dispatcher
@@ -69,14 +72,14 @@ def readonly(dtype: Any, dimensions: int) -> Any:
     return types.Array(dtype, dimensions, "A", readonly=True)
 
 
-def lowers(function: Function, *patterns: tuple[Any, ...]) -> Callable[[Function], None]:
+def lowers(function: Function, *patterns: tuple[Any, ...]) -> Callable[[Function], Function]:
     """Give a Python function a machine-code form. Its own body still runs when the JIT is off.
 
     The decorated definition takes Numba types. It returns None if it does not apply, or else the
     result's type and `emit(context, builder, *values)`.
     """
 
-    def register(define: Function) -> None:
+    def register(define: Function) -> Function:
         class Template(AbstractTemplate):
             key = function
             prefer_literal = True
@@ -92,6 +95,7 @@ def lowers(function: Function, *patterns: tuple[Any, ...]) -> Callable[[Function
         infer_global(function)(Template)
         for pattern in patterns or [(types.VarArg(types.Any),)]:
             lower_builtin(function, *pattern)(lower)
+        return define
 
     return register
 

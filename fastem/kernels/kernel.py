@@ -1,34 +1,25 @@
-"""What a family hands to the sweep: its kernel code, and the numbers for one pass."""
+"""The contract between the sweep and a kind of component."""
 
-import functools
-import math
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
+from .fields import Named, Shapes
+from .jit import Function, inlined, pasted
+from .lanes import Block
+from .memory import load_broadcast, store
+from .tiles import WIDE, Array, fill
 
-from .jit import Function, pasted
-from .tiles import Array, fill
-
-Shape = tuple[int, ...]
-CONSTANT, CUTOFF, EXTRA = range(3)  # the rows of `terms`
-
-
-class Components(NamedTuple):
-    """One mixture's numbers. Outside the sweep each array has a leading batch axis."""
-
-    means: Array  # (k, d)
-    factors: Array  # (k, rows, d): whatever whitens a deviation from the mean
-    terms: Array  # (rows, k): the log weight and normaliser; the responsibility that rounding loses; any extras
-    centres: Array  # (k, d): where to take moments about
+Record = Any  # a kernel's parameters or sums for one mixture, by name
 
 
 class Tile(NamedTuple):
     """A worker's buffers, and the rows that they hold."""
 
-    x: Array  # (d, rows)
+    x: Array  # (d, rows): the kernel's own columns
+    before: Array  # the log joint so far: a constant (k,) for each component, or `joint` itself
     joint: Array  # (k, rows): log joint densities, and later weighted responsibilities
-    spare: Array  # (Kernel.spare_rows, rows)
+    spare: Array  # (Kernel.spare_rows, rows): the kernel's own, from its E-step until its M-step
     strip: Array  # (d, one wide vector): small enough to stay in the nearest cache
     top: Array  # (1, rows): free for the E-step to keep each row's highest log joint so far
     hopeless: float  # a log joint this far below the top may be left as minus infinity
@@ -36,26 +27,51 @@ class Tile(NamedTuple):
     numbers: Array  # (Kernel.spare_numbers,)
     size: int  # the rows held, padded to whole vectors
     data: Any  # the whole input, for kernels whose rows are too sparse for `x`
-    start: int
-    filled: int
+    start: int  # where the tile's rows begin in `data`
+    filled: int  # the rows held, without the padding
+
+
+@inlined
+def retiled(tile: Tile, x: Array, before: Array, joint: Array, spare: Array) -> Tile:
+    """The same rows in other buffers, for a kernel that hands work to another."""
+    return Tile(
+        x, before, joint, spare, tile.strip, tile.top, tile.hopeless, tile.integers, tile.numbers, tile.size,
+        tile.data, tile.start, tile.filled,
+    )  # fmt: skip
+
+
+@inlined
+def add_log_density(tile: Tile, k: int, t: int, density: Block) -> None:
+    """Add to the log joint of component k, for one wide vector of rows from t."""
+    store(tile.joint, k, t, load_broadcast(tile.before, k, t, WIDE) + density)
 
 
 @pasted
-def read_dense(tile: Tile, index: int) -> None:
+def _fill_dense(tile: Tile, index: int) -> None:
     fill(tile.x, tile.data[index], tile.start, tile.filled, tile.size)
 
 
 @pasted
-def nothing(components: Components, tile: Tile, weight: Array, sums: Array) -> None:
+def _nothing(p: Record, tile: Tile, weight: Array, sums: Record) -> None:
     return
 
 
-class Kernel(NamedTuple):
-    """A family's hooks into the sweep, and their sizes as functions of (k, d).
+class Hooks(NamedTuple):
+    """The compiled code that the sweep calls for each tile."""
 
-    `log_joint` fills `tile.joint` with each component's log weight plus log density. The sweep turns those into
-    weighted responsibilities, and `accumulate` adds the statistics of some components to the `sums`, in the order
-    and shapes that the kernel declares.
+    log_density: Function  # (parameters, tile)
+    accumulate: Function  # (parameters, tile, first, last, sums): for components first to last
+    accumulate_shared: Function = _nothing  # (parameters, tile, weight, sums): sums that belong to no one component
+    fill_tile: Function = _fill_dense  # (tile, data set)
+
+
+@dataclass(frozen=True)
+class Kernel(ABC):
+    """How one kind of component goes through the sweep: its code, and the layout of its numbers in and out.
+
+    Each log joint begins as a constant, the component's log weight plus its log normaliser. `log_density` adds the
+    part that depends on the row: it writes `tile.before` plus its own terms to `tile.joint`. The sweep turns those
+    into weighted responsibilities, which `accumulate` reads, and must not change, as it adds to the sums.
 
     A kernel gets no shortcut that it does not ask for:
 
@@ -63,53 +79,43 @@ class Kernel(NamedTuple):
         `accumulate` may be given a tile of only the rows that count for one component. It must read nothing about
         a row but `tile.x` and that component's row of `tile.joint`: `tile.spare` and `tile.data` are not gathered.
     `gives_up`
-        `tile.hopeless` may be finite, and `log_joint` may then leave a value as low as it likes once it is that far
-        below the row's best. This is valid only if the value is the whole log joint, and can only fall further.
+        `tile.hopeless` may be finite, and `log_density` may then leave a value as low as it likes once it is that
+        far below the row's best. This is valid only if the value is the whole log joint, and can only fall further.
     """
 
-    name: str
-    log_joint: Function  # (components, tile)
-    accumulate: Function  # (components, tile, first, last, sums): for components first to last
-    shapes: Callable[[int, int], tuple[Shape, ...]]  # of the means, factors and centres that they read
-    sums: Callable[[int, int], dict[str, Shape]]
-    spare_rows: Callable[[int, int], int]
-    work: Callable[[int], float]  # the multiply-adds of either step, for one row and component
-    gathers: bool = False
-    gives_up: bool = False
-    accumulate_shared: Function = nothing  # (components, tile, weight, sums): statistics that belong to no component
-    spare_numbers: Callable[[int, int], int] = lambda k, d: 0
-    read: Function = read_dense  # (tile, data set): fills tile.x
+    gathers = False
+    gives_up = False
 
-    def __reduce__(self) -> tuple[Function, tuple[str]]:
-        return _registered, (self.name,)
+    @property
+    def name(self) -> str:
+        """Kernels of one name share their compiled code."""
+        return type(self).__name__
 
+    @abstractmethod
+    def hooks(self) -> Hooks: ...
 
-@functools.lru_cache(maxsize=256)
-def layout(kernel: Kernel, k: int, d: int) -> dict[str, tuple[slice, Shape]]:
-    """Where each of a sweep's sums lies in its flat result, and a batch's shape. The sweep's own come first."""
-    fields = {}
-    start = 0
-    for name, shape in {"log_likelihood": (), "counts": (k,), **kernel.sums(k, d)}.items():
-        fields[name] = slice(start, start + math.prod(shape)), (-1, *shape)
-        start += math.prod(shape)
-    return fields
+    @abstractmethod
+    def parameters(self, k: int, d: int) -> Shapes:
+        """The fields that the hooks read."""
 
+    @abstractmethod
+    def sums(self, k: int, d: int) -> Shapes:
+        """The fields that the hooks add to."""
 
-KERNELS: dict[str, Kernel] = {}
+    def write(self, inputs: Named) -> Named:
+        """The `parameters`, from the terms in which the components hold them."""
+        return inputs
 
+    def read(self, sums: Named, parameters: Named) -> Named:
+        """The statistics, from the `sums` and the sweep's "counts"."""
+        return sums
 
-def register(kernel: Kernel) -> Kernel:
-    """List a kernel by name, which is how it travels to another process."""
-    return KERNELS.setdefault(kernel.name, kernel)
+    def work(self, d: int) -> float:
+        """The multiply-adds of either step, for one row and component."""
+        return d
 
+    def spare_rows(self, k: int, d: int) -> int:
+        return 0
 
-def _registered(name: str) -> Kernel:
-    return KERNELS[name]
-
-
-def terms(constant: Array, weights: Array, dtype: np.dtype, *extras: Array) -> Array:
-    """The `terms` of a batch. All that falls below a component's cutoff adds up to one rounding of its count."""
-    table = np.empty((len(constant), EXTRA + len(extras), constant.shape[1]), dtype)
-    for row, values in enumerate((constant, weights * (2.0**-53 if table.itemsize == 8 else 2.0**-24), *extras)):
-        table[:, row] = values
-    return table
+    def spare_numbers(self, k: int, d: int) -> int:
+        return 0

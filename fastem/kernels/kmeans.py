@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from .gaussian import spherical_components
 from .host import thread_count
 from .jit import REGISTER_BITS, Function, entry, keep_small, pasted
-from .kernel import EXTRA
 from .lanes import maximum, width, zeros
 from .launch import aligned
 from .memory import claim, load, store
 from .reductions import total
+from .spherical import add_spheres
 from .threads import run_in_threads
 from .tiles import WIDE, Array, argmax
 
@@ -60,7 +59,7 @@ def _seed(
             for a in range(d):
                 candidates[c, a] = tiles[picks[c] // size, a, picks[c] % size]
         for i in range(len(tiles)):
-            spherical_components(candidates, terms, tiles[i], size, joint[:tried])
+            add_spheres(candidates, terms[1], tiles[i], size, terms[0], joint[:tried])
             for c in range(tried):
                 for t in range(0, size, width(joint, WIDE)):
                     so_far = load(nearness, trials, i * size + t, WIDE)
@@ -97,7 +96,7 @@ def _lloyd(
         moved = 0
         inertia = 0.0
         for i in range(len(tiles)):
-            spherical_components(centres, terms, tiles[i], size, joint[:count])
+            add_spheres(centres, terms[1], tiles[i], size, terms[0], joint[:count])
             argmax(joint[:count], size, joint[count:], joint[count + 1 :])
             for t in range(size):
                 k = int(joint[count, t])
@@ -167,8 +166,7 @@ def kmeans(views: Array, weights: Array, jobs: Array, draws: Array, n_jobs: int 
     x[:, :n] = views
     w[:, :n] = weights
     x = np.ascontiguousarray(x.reshape(count, tiles, size, d).swapaxes(2, 3))
-    terms = np.zeros((EXTRA + 1, k + trials))
-    terms[EXTRA] = 1
+    terms = np.array([[0.0], [1.0]]).repeat(k + trials, axis=1)  # each sphere's constant, and its precision
     workers = min(len(jobs), thread_count(n_jobs)) if jobs[:, 2:].sum() * n * k * (d + 8) > THREAD_WORK else 1
     shapes = (k + trials, d), (k + trials + 2, size), (trials + 2, tiles * size), (k, d + 1)
     scratch = *(aligned((workers, *shape), real) for shape in shapes), np.empty((workers, trials + 8), np.int64)

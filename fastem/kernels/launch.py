@@ -3,19 +3,26 @@
 import functools
 import math
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import sweep
+from .fields import Named
 from .host import thread_count
 from .jit import REGISTER_BITS
-from .kernel import CONSTANT, Components, Kernel, layout
+from .job import FLOAT32, FLOAT64, Job, layouts
+from .kernel import Kernel
 from .threads import run_in_pool
 from .tiles import WIDE, Array
 
 CACHE_LINE = 64
 TILE_BYTES = 2**21  # long rows repay their sums over lanes, until a tile and its responsibilities outgrow the caches
+SHORTEST_ROW_BYTES = 768  # of a tile: in a shorter row, summing the lanes costs more than filling them
+LONGEST_ROW_BYTES = 2688  # a dozen such rows stay in the level-1 cache
+EXP_WORK = 24  # the multiply-adds that turn a log joint into a responsibility
+ROW_WORK = 32  # and those for a row's logarithm and division
 CHUNK_WORK = 2**19  # the multiply-adds in a chunk, at the least
 THREAD_WORK = 2**21  # and in a pass that repays waking the threads
 SHORTCUT_WORK = 32  # for a row and component: below this, testing for a shortcut costs more than it saves
@@ -24,25 +31,7 @@ WAVE_BYTES = 2**25  # partial sums held at once, unless there are more threads t
 
 _NO_WEIGHTS = np.empty((1, 0, 1))
 _NO_LABELS = np.empty((1, 0), np.int64)
-
-
-class Job(NamedTuple):
-    """A batch of mixtures, ready for a pass."""
-
-    kernel: Kernel
-    components: Components
-    set_index: Array  # the data set of each mixture
-    constant: Array | None = None  # terms[CONSTANT] before it was rounded to float32
-
-    def named(self, sums: Array, d: int) -> dict[str, Array]:
-        """A sweep's flat sums on d columns, by the kernel's names. Each has a leading axis of mixtures."""
-        fields = layout(self.kernel, self.components.terms.shape[2], d)
-        return {name: sums[:, span].reshape(shape) for name, (span, shape) in fields.items()}
-
-    def part(self, mixtures: slice) -> "Job":
-        components = Components(*(values[mixtures] for values in self.components))
-        constant = None if self.constant is None else self.constant[mixtures]
-        return Job(self.kernel, components, self.set_index[mixtures], constant)
+_NO_RESULTS = {precision: np.empty((0, 0), precision) for precision in (FLOAT32, FLOAT64)}
 
 
 class Plan(NamedTuple):
@@ -53,37 +42,52 @@ class Plan(NamedTuple):
     tile_rows: int
     gather_below: int  # the percentage of responsibilities that count, below which gathering their rows pays
     gives_up: bool  # whether hopeless distances may be given up
-    features: int  # in the tile: none for sparse data
+    columns: int  # in the tile: none for sparse data
     work: float  # multiply-adds for one mixture
     sums: int
+    fields: Array  # where the parameters, and then the sums, lie in their rows
     buffer_shape: tuple[int, int]
     strip_shape: tuple[int, int]
+    spare_numbers: int
 
 
 @functools.lru_cache(maxsize=256)
 def plan(kernel: Kernel, n: int, d: int, k: int, itemsize: int, stored: int | None = None) -> Plan:
     """`stored` is the mean number of entries in a row, if the data are sparse."""
-    features, entries = (d, d) if stored is None else (0, stored)
+    columns = d if stored is None else 0
+    entries = d if stored is None else stored
+    parameters, sums = layouts(kernel, k, d)
+
     register = REGISTER_BITS // (8 * itemsize)
     vector = WIDE * register
-    row_bytes = min(max(TILE_BYTES // (features + k + 1), 768), 2688)
+    row_bytes = min(max(TILE_BYTES // (columns + k + 1), SHORTEST_ROW_BYTES), LONGEST_ROW_BYTES)
     tile_rows = min(max(1, row_bytes // itemsize // vector), -(-n // vector)) * vector
-    work = n * (k * (2 * kernel.work(entries) + 24) + 4 * entries + 32)
-    sums = max(span.stop for span, _ in layout(kernel, k, d).values())
-    # Each chunk's sums must be cleared and added, which only threads can repay.
-    affordable = max(work // (1024 * sums), min(8, work // (32 * sums)))
-    chunks = int(max(1, min(work // CHUNK_WORK, MOST_CHUNKS, affordable)))
-    chunk_rows = -(-n // (tile_rows * chunks)) * tile_rows
-    # Gathering a row costs about as much as 5 multiply-adds for each feature.
-    share = kernel.work(d) / (kernel.work(d) + 5 * d + 64)
-    is_dear = kernel.work(d) >= SHORTCUT_WORK
-    gather_below = int(90 * share) if kernel.gathers and is_dear else 0
-    gives_up = kernel.gives_up and is_dear
     # An odd number of cache lines between rows spreads a column over the cache's sets. One register may overhang.
     stride = (-(-(tile_rows + register) * itemsize // CACHE_LINE) | 1) * CACHE_LINE // itemsize
-    buffer = sweep.ROW_BUFFERS + 2 * features + k + kernel.spare_rows(k, d), stride
-    strip = features + 8, vector
-    return Plan(-(-n // chunk_rows), chunk_rows, tile_rows, gather_below, gives_up, features, work, sums, buffer, strip)
+
+    work = n * (k * (2 * kernel.work(entries) + EXP_WORK) + 4 * entries + ROW_WORK)
+    # Each chunk's sums must be cleared and added, which only threads can repay.
+    affordable = max(work // (1024 * sums.size), min(8, work // (32 * sums.size)))
+    chunks = int(max(1, min(work // CHUNK_WORK, MOST_CHUNKS, affordable)))
+    chunk_rows = -(-n // (tile_rows * chunks)) * tile_rows
+
+    is_dear = kernel.work(d) >= SHORTCUT_WORK
+    gathering = 5 * d + 64  # the multiply-adds that take as long as gathering one row
+    share = kernel.work(d) / (kernel.work(d) + gathering)
+    return Plan(
+        chunks=-(-n // chunk_rows),
+        chunk_rows=chunk_rows,
+        tile_rows=tile_rows,
+        gather_below=int(90 * share) if kernel.gathers and is_dear else 0,
+        gives_up=kernel.gives_up and is_dear,
+        columns=columns,
+        work=work,
+        sums=sums.size,
+        fields=np.concatenate([parameters.table(), sums.table()]),
+        buffer_shape=(sweep.ROW_BUFFERS + 2 * columns + k + kernel.spare_rows(k, d), stride),
+        strip_shape=(columns + 8, vector),
+        spare_numbers=kernel.spare_numbers(k, d),
+    )
 
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> Array:
@@ -95,93 +99,95 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype) -> Array:
 class _Scratch(threading.local):
     """The calling thread's buffers. The next pass usually needs the same ones, already paged in."""
 
-    key: Any = None
+    cut: Plan | None = None
+    workers = 0
 
-    def buffers(self, cut: Plan, workers: int, precision: np.dtype, numbers: int) -> tuple[Array, ...]:
-        if self.key != (key := (cut, workers, precision.char, numbers)):
+    def buffers(self, cut: Plan, workers: int, precision: np.dtype) -> tuple[Array, ...]:
+        if cut is not self.cut or workers != self.workers:
             self.arrays = (
                 aligned((workers, *cut.buffer_shape), precision),
                 aligned((workers, *cut.strip_shape), precision),
-                np.empty((workers, cut.tile_rows + cut.features + CACHE_LINE), np.int64),
-                np.empty((workers, numbers + CACHE_LINE)),
+                np.empty((workers, cut.tile_rows + cut.columns + CACHE_LINE), np.int64),
+                np.empty((workers, cut.spare_numbers + CACHE_LINE)),
             )
-            self.key = key
+            self.cut = cut
+            self.workers = workers
         return self.arrays
 
 
 _scratch = _Scratch()
 
 
-def _check(job: Job, x: Any, weights: Array | None, known: Array | None) -> None:
+def _check(job: Job, n: int, d: int, weights: Array | None, labels: Array | None) -> None:
     """Kernels test no bounds. This is the one place where all that they will index is known."""
-    means, factors, terms, centres = job.components
-    n, d = x.shape[-2:]
     batch = len(job.set_index)
-    k = terms.shape[2]
-    found = means.shape[1:], factors.shape[1:], centres.shape[1:]
-    if found != job.kernel.shapes(k, d) or not batch == len(means) == len(factors) == len(terms) == len(centres):
-        raise ValueError(f"The parameters have shapes {found}, which do not suit {k} components on {d} columns.")
-    if (weights is not None and weights.shape[1] != n) or (known is not None and known.shape != (batch, n)):
+    if job.d != d or job.parameters.shape != (batch, layouts(job.kernel, job.k, d)[0].size):
+        raise ValueError(f"The parameters do not suit {job.k} components on {d} columns.")
+    if (weights is not None and weights.shape[1] != n) or (labels is not None and labels.shape[1] != n):
         raise ValueError(f"The weights or labels do not match the {n} rows.")
-    if known is not None and known.max(initial=0) >= k:
-        raise ValueError(f"A label is {known.max()}, but there are only {k} components.")
+    if labels is not None and labels.max(initial=0) >= job.k:
+        raise ValueError(f"A label is {labels.max()}, but there are only {job.k} components.")
 
 
-def run(
-    job: Job,
-    want: int,
-    x: Any,
-    weights: Array | None = None,
-    known: Array | None = None,
-    n_jobs: int | None = None,
-    out: Array | None = None,
-) -> Array:
-    """Sweep `x`, and return the sums for each mixture of the job.
+def run(job: Job, want: int, x: Any, row_arrays: Named, n_jobs: int | None = None, out: Array | None = None) -> Array:
+    """Sweep `x`, and return the sums for each mixture of the job. Results for each row go to `out`.
 
-    `x` is an array (sets, rows, features) or one CSR matrix, and `weights` is (sets, rows). `known` is
-    (mixtures, rows), and holds each row's component or -1. Results for each row go to `out`.
+    `x` is an array (sets, rows, columns) or one CSR matrix. Of the `row_arrays`, "weights" are (sets, rows).
+    "labels" are (mixtures or 1, rows), and hold each row's component or -1.
     """
-    kernel, components, set_index, constant = job
-    precision = components.terms.dtype
-    batch, _, k = components.terms.shape
+    precision = job.precision
+    batch, k = job.constant.shape
     n, d = x.shape[-2:]
-    _check(job, x, weights, known)
+    weights = row_arrays.get("weights")
+    labels = row_arrays.get("labels")
+    _check(job, n, d, weights, labels)
     if x.ndim == 3:
         storage = x.dtype.char
-        cut = plan(kernel, n, d, k, precision.itemsize)
+        cut = plan(job.kernel, n, d, k, precision.itemsize)
     else:
         storage = f"csr_{x.indptr.dtype.char}"
-        cut = plan(kernel, n, d, k, precision.itemsize, x.nnz // n + 1)
+        cut = plan(job.kernel, n, d, k, precision.itemsize, x.nnz // n + 1)
         x = x.indptr, x.indices, x.data
-    size = cut.sums if want == sweep.STATISTICS else 1 + k
-    tasks = batch * cut.chunks
-    workers = 1 if batch * cut.work < THREAD_WORK else min(tasks, thread_count(n_jobs))
-    data = x, _NO_WEIGHTS if weights is None else weights[..., None], _NO_LABELS if known is None else known, set_index
-    scratch = _scratch.buffers(cut, workers, precision, kernel.spare_numbers(k, d))
+
+    function = sweep.compiled(job.kernel, storage, precision)
+    workers = 1 if batch * cut.work < THREAD_WORK else min(batch * cut.chunks, thread_count(n_jobs))
+    inputs = (
+        cut.fields,
+        x,
+        _NO_WEIGHTS if weights is None else weights[..., None],
+        _NO_LABELS if labels is None else np.broadcast_to(labels, (batch, n)),
+        job.set_index,
+        job.parameters,
+        *_scratch.buffers(cut, workers, precision),
+    )
     outputs = (
-        np.empty((0, 0), precision) if out is None or want == sweep.LABELS else out,
+        _NO_RESULTS[precision] if out is None or want == sweep.LABELS else out,
         out if want == sweep.LABELS else _NO_LABELS[0],
     )
-    function = sweep.compiled(kernel.name, storage, precision)
 
-    def launch(first: int, sums: Array) -> Array:
-        settings = np.array([0, want, first, n, *cut[:6]], np.int64)
-        arguments = settings, *data, *components, *scratch, sums, *outputs
-        run_in_pool(function, workers, arguments, storage + precision.char)
+    def launch(first_task: int, sums: Array) -> Array:
+        settings = np.array([0, want, first_task, n, *cut[:6]], np.int64)  # in the order that `sweep` names
+        run_in_pool(function, workers, (settings, *inputs, sums, *outputs), storage + precision.char)
         return sums
 
-    wave = max(2 * workers, WAVE_BYTES // (8 * size))
-    if cut.chunks == 1:
-        total = launch(0, np.empty((batch, size)))
-    elif tasks <= wave:
-        total = launch(0, np.empty((tasks, size))).reshape(batch, cut.chunks, size).sum(axis=1)
-    else:
-        total = np.zeros((batch, size))
-        partial = np.empty((wave, size))
-        for first in range(0, tasks, wave):
-            for task, sums in enumerate(launch(first, partial[: tasks - first]), first):
-                total[task // cut.chunks] += sums
-    if constant is not None and want == sweep.STATISTICS:  # this rounding would not average out over the rows
+    total = _sum_chunks(launch, batch, cut.chunks, cut.sums if want == sweep.STATISTICS else 1 + k, workers)
+    if precision == FLOAT32 and want == sweep.STATISTICS:  # the constants' rounding would not average out
         counts = total[:, 1 : 1 + k]
-        total[:, 0] += (counts * (constant - components.terms[:, CONSTANT])).sum(axis=1, where=counts > 0)
+        total[:, 0] += (counts * (job.constant - job.constant.astype(FLOAT32))).sum(axis=1, where=counts > 0)
+    return total
+
+
+def _sum_chunks(launch: Callable[[int, Array], Array], batch: int, chunks: int, size: int, workers: int) -> Array:
+    """Run every task, in waves if their sums would be large, and add each mixture's chunks in order."""
+    if chunks == 1:
+        return launch(0, np.empty((batch, size)))
+    tasks = batch * chunks
+    wave = max(2 * workers, WAVE_BYTES // (8 * size))
+    if tasks <= wave:
+        return launch(0, np.empty((tasks, size))).reshape(batch, chunks, size).sum(axis=1)
+    total = np.zeros((batch, size))
+    partial = np.empty((wave, size))
+    for first in range(0, tasks, wave):
+        for task, sums in enumerate(launch(first, partial[: tasks - first]), first):
+            total[task // chunks] += sums
     return total

@@ -1,50 +1,65 @@
-"""Families whose log density is linear in the data: constant + natural parameters . x.
+"""Exponential families, whose log density is linear in the row. They write "natural" parameters, and read "totals"."""
 
-For dense data `means` holds the natural parameters, and the sums are (k, d). For sparse data, where
-one stored entry meets every component, factors[0] holds them, and both are transposed.
-"""
-
-from .gaussian import add_first_moments
+from .dots import add_dots
+from .fields import Named, Shapes
 from .jit import inlined, inner, pasted
-from .kernel import CONSTANT, Components, Kernel, Tile, register
+from .kernel import Hooks, Kernel, Record, Tile
 from .lanes import width, zeros
-from .memory import along, down, load, store
-from .tiles import TALL, WIDE, Array
+from .memory import down, load, load_broadcast, store
+from .tiles import TALL, WIDE
 
 
 @inlined
-def _block(p: Components, tile: Tile, t: int, k: int, rows: int) -> None:
+def _add_block(p: Record, tile: Tile, t: int, k: int, rows: int) -> None:
     product = zeros(tile.x, WIDE, rows)
     for a in range(len(tile.x)):
-        product += down(p.means, k, a, rows) * load(tile.x, a, t, WIDE)
-    store(tile.joint, k, t, along(p.terms, CONSTANT, k, rows) + product)
+        product += down(p.natural, k, a, rows) * load(tile.x, a, t, WIDE)
+    store(tile.joint, k, t, load_broadcast(tile.before, k, t, WIDE, rows) + product)
 
 
 @inner
-def dense_log_joint(p: Components, tile: Tile) -> None:
+def dense_log_density(p: Record, tile: Tile) -> None:
     count = len(tile.joint)
     for t in range(0, tile.size, width(tile.x, WIDE)):
         for k in range(count % TALL):
-            _block(p, tile, t, k, 1)
+            _add_block(p, tile, t, k, 1)
         for k in range(count % TALL, count, TALL):
-            _block(p, tile, t, k, TALL)
+            _add_block(p, tile, t, k, TALL)
 
 
 @pasted
-def read_sparse(tile: Tile, index: int) -> None:
+def dense_accumulate(p: Record, tile: Tile, first: int, last: int, sums: Record) -> None:
+    add_dots(tile.joint, first, last, tile.x, tile.size, sums.totals)
+
+
+class Linear(Kernel):
+    gathers = True
+
+    def hooks(self) -> Hooks:
+        return Hooks(dense_log_density, dense_accumulate)
+
+    def parameters(self, k: int, d: int) -> Shapes:
+        return {"natural": (k, d)}
+
+    def sums(self, k: int, d: int) -> Shapes:
+        return {"totals": (k, d)}
+
+
+@pasted
+def leave_in_place(tile: Tile, index: int) -> None:
     return
 
 
 @inner
-def sparse_log_joint(p: Components, tile: Tile) -> None:
+def sparse_log_density(p: Record, tile: Tile) -> None:
     pointers, columns, values = tile.data
     row = tile.numbers
     for t in range(tile.size):
         for k in range(len(tile.joint)):
-            row[k] = p.terms[CONSTANT, k]
+            row[k] = tile.before[k]
         if t < tile.filled:
             for entry in range(pointers[tile.start + t], pointers[tile.start + t + 1]):
-                natural = p.factors[0, columns[entry]]
+                natural = p.natural[columns[entry]]
                 value = values[entry]
                 for k in range(len(tile.joint)):
                     row[k] += value * natural[k]
@@ -53,40 +68,39 @@ def sparse_log_joint(p: Components, tile: Tile) -> None:
 
 
 @inner
-def sparse_accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
+def sparse_accumulate(p: Record, tile: Tile, first: int, last: int, sums: Record) -> None:
     pointers, columns, values = tile.data
     row = tile.numbers
     for t in range(tile.filled):
         for k in range(last):
             row[k] = tile.joint[k, t]
         for entry in range(pointers[tile.start + t], pointers[tile.start + t + 1]):
-            target = sums[columns[entry] * p.terms.shape[1] :]
+            totals = sums.totals[columns[entry]]
             value = values[entry]
             for k in range(last):
-                target[k] += value * row[k]
+                totals[k] += value * row[k]
 
 
-LINEAR = register(
-    Kernel(
-        "linear",
-        dense_log_joint,
-        add_first_moments,
-        shapes=lambda k, d: ((k, d), (0, 0, 1), (0, 0)),
-        sums=lambda k, d: {"first": (k, d)},
-        gathers=True,
-        spare_rows=lambda k, d: 0,
-        work=lambda d: d,
-    )
-)
-SPARSE = register(
-    LINEAR._replace(
-        name="sparse",
-        log_joint=sparse_log_joint,
-        accumulate=sparse_accumulate,
-        shapes=lambda k, d: ((0, 0), (1, d, k), (0, 0)),
-        sums=lambda k, d: {"first_by_column": (d, k)},
-        gathers=False,  # the rows are in `data`
-        spare_numbers=lambda k, d: k,
-        read=read_sparse,
-    )
-)
+class SparseLinear(Kernel):
+    """One stored entry meets every component, so the components lie along the last axis.
+
+    The rows never enter the tile, so this kernel cannot gather them, nor be part of a `Product`.
+    """
+
+    def hooks(self) -> Hooks:
+        return Hooks(sparse_log_density, sparse_accumulate, fill_tile=leave_in_place)
+
+    def parameters(self, k: int, d: int) -> Shapes:
+        return {"natural": (d, k)}
+
+    def sums(self, k: int, d: int) -> Shapes:
+        return {"totals": (d, k)}
+
+    def write(self, inputs: Named) -> Named:
+        return {"natural": inputs["natural"].swapaxes(1, 2)}
+
+    def read(self, sums: Named, parameters: Named) -> Named:
+        return sums | {"totals": sums["totals"].swapaxes(1, 2)}
+
+    def spare_numbers(self, k: int, d: int) -> int:
+        return k

@@ -33,7 +33,7 @@ def load(array: np.ndarray, row: int, column: int, registers: int, rows: int = 1
 
 
 @lowers(load)
-def _(array: Any, row: Any, column: Any, registers: Any, rows: Any = ONE) -> Any:
+def _lower_load(array: Any, row: Any, column: Any, registers: Any, rows: Any = ONE) -> Any:
     out = Lanes(array.dtype, (rows.literal_value, 1, registers.literal_value))
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
@@ -41,6 +41,24 @@ def _(array: Any, row: Any, column: Any, registers: Any, rows: Any = ONE) -> Any
         vector = context.get_value_type(out).element
         pointers = [at(i, register * out.count, to=vector) for i, _, register in np.ndindex(out.shape)]
         return pack(builder, [builder.load(pointer, align=4) for pointer in pointers])
+
+    return out, emit
+
+
+def load_broadcast(array: np.ndarray, row: int, column: int, registers: int, rows: int = 1) -> Block:
+    """The same, except that an array of one axis gives each row one value for all its lanes."""
+    return array[row : row + rows, None, None] if array.ndim == 1 else load(array, row, column, registers, rows)
+
+
+@lowers(load_broadcast)
+def _(array: Any, row: Any, column: Any, registers: Any, rows: Any = ONE) -> Any:
+    if array.ndim == 2:
+        return _lower_load(array, row, column, registers, rows)
+    out = Lanes(array.dtype, (rows.literal_value, 1, 1))
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        at = addresses(context, builder, (array, row), values)
+        return pack(builder, [spread(builder, builder.load(at(i)), out.count) for i in range(rows.literal_value)])
 
     return out, emit
 

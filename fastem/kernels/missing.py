@@ -3,14 +3,18 @@
 Each component completes the tile with its conditional means, and the full kernels run on the result.
 With P the precision and m the missing columns, the conditional covariance is C = inv(P[m, m]). It corrects
 the normaliser and adds to the scatter. Neighbouring rows with the same pattern share it, and share vectors.
-factors[k] is the whitening factor stacked on P.
 """
 
 import math
+from dataclasses import dataclass
 
-from .gaussian import FULL, add_scatter, forget_top, full_component
+import numpy as np
+
+from .distances import forget_top
+from .fields import Named, Shapes
+from .full import Full, add_component, add_scatter
 from .jit import inner, pasted
-from .kernel import Components, Tile, register
+from .kernel import Hooks, Record, Tile
 from .lanes import where, width, zeros
 from .memory import load, store
 from .reductions import total
@@ -60,7 +64,7 @@ def _conditional_covariance(precision: Array, columns: Array, m: int, c: Array) 
         row = c[p * m :]
         inverse = 1.0 / row[p]
         if not (1e-100 < product < 1e100 and 1e-100 < inverse < 1e100):
-            log_determinant = log_determinant + math.log(product)
+            log_determinant += math.log(product)
             product = 1.0
         product *= inverse
         row[p] = 1.0
@@ -84,16 +88,17 @@ def _completed(tile: Tile, k: int) -> Array:
 
 
 @inner
-def _complete(p: Components, tile: Tile) -> None:
+def _complete(p: Record, tile: Tile) -> None:
+    """Write each component's conditional means, and its correction, to its copy of the tile."""
     x = tile.x
     columns = tile.integers
     c = tile.numbers
     d = len(tile.x)
-    start = d - d
+    start = np.int64(0)
     while start < tile.size:
         m, stop = _pattern(x, start, tile.size, columns)
         for k in range(len(tile.joint)):
-            precision = p.factors[k, d:]
+            precision = p.precisions[k]
             mean = p.means[k]
             out = _completed(tile, k)
             correction = 0.5 * (m * _LOG_2PI + _conditional_covariance(precision, columns, m, c)) if m else 0.0
@@ -113,7 +118,7 @@ def _complete(p: Components, tile: Tile) -> None:
 
 
 @inner
-def log_joint(p: Components, tile: Tile) -> None:
+def log_density(p: Record, tile: Tile) -> None:
     x = tile.x
     joint = tile.joint
     d = len(tile.x)
@@ -127,21 +132,21 @@ def log_joint(p: Components, tile: Tile) -> None:
             for t in range(0, tile.size, width(x, WIDE)):
                 value = load(x, a, t, WIDE)
                 store(out, a, t, where(value == value, value, load(out, a, t, WIDE)))
-        full_component(p, k, out[:d] if any_missing else x, tile)
+        add_component(p.means, p.factors[k], k, out[:d] if any_missing else x, tile)
         for t in range(0, tile.size if any_missing else 0, width(x, WIDE)):
             store(joint, k, t, load(joint, k, t, WIDE) + load(out, d, t, WIDE))
 
 
 @inner
-def accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
-    count, d = p.means.shape
+def accumulate(p: Record, tile: Tile, first: int, last: int, sums: Record) -> None:
+    d = len(tile.x)
     columns = tile.integers
     c = tile.numbers
     any_missing = _has_missing(tile.x, tile.size)
     for k in range(first, last):
         x = _completed(tile, k)[:d] if any_missing else tile.x
-        add_scatter(x, tile.size, tile.joint, k, p.centres, tile.spare, sums, k * d, (count + k * d) * d)
-    start = d - d
+        add_scatter(x, tile.size, tile.joint, k, p.centres, tile.spare, sums.first, sums.products[k])
+    start = np.int64(0)
     while any_missing and start < tile.size:
         m, stop = _pattern(tile.x, start, tile.size, columns)
         for k in range(first, last if m else first):
@@ -149,22 +154,39 @@ def accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) ->
             for t in range(start, stop):
                 share += tile.joint[k, t]
             if share > 0:
-                _conditional_covariance(p.factors[k, d:], columns, m, c)
+                _conditional_covariance(p.precisions[k], columns, m, c)
                 for i in range(m):
                     for j in range(i + 1):
-                        sums[(count + k * d + columns[i]) * d + columns[j]] += share * c[i * m + j]
+                        sums.products[k, columns[i], columns[j]] += share * c[i * m + j]
         start = stop
 
 
-MISSING = register(
-    FULL._replace(
-        name="missing",
-        log_joint=log_joint,
-        accumulate=accumulate,
-        shapes=lambda k, d: ((k, d), (k, 2 * d, d), (k, d)),
-        spare_rows=lambda k, d: SQUARE + k * (d + 1),
-        spare_numbers=lambda k, d: d * d,
-        gathers=False,  # the completed rows are in `spare`
-        gives_up=False,  # the correction is added after the distance
-    )
-)
+@dataclass(frozen=True)
+class Missing(Full):
+    diagonal: bool = False  # whether the components hold only scales, and want only variances
+
+    gathers = False  # the completed rows are in `spare`
+    gives_up = False  # the correction is added after the distance
+
+    def hooks(self) -> Hooks:
+        return Hooks(log_density, accumulate)
+
+    def parameters(self, k: int, d: int) -> Shapes:
+        return super().parameters(k, d) | {"precisions": (k, d, d)}
+
+    def write(self, inputs: Named) -> Named:
+        factors = inputs["factors"]
+        if self.diagonal:
+            factors = factors[..., None] * np.eye(factors.shape[2], dtype=factors.dtype)
+        fields = super().write(inputs | {"factors": factors})
+        return fields | {"precisions": fields["factors"].swapaxes(2, 3) @ fields["factors"]}
+
+    def read(self, sums: Named, parameters: Named) -> Named:
+        moments = super().read(sums, parameters)
+        return moments | {"scatter": moments["scatter"].diagonal(0, 2, 3)} if self.diagonal else moments
+
+    def spare_rows(self, k: int, d: int) -> int:
+        return SQUARE + k * (d + 1)
+
+    def spare_numbers(self, k: int, d: int) -> int:
+        return d * d

@@ -42,22 +42,21 @@ def _(block: Lanes) -> Any:
     )
 
 
-def add_totals(sums: np.ndarray, start: int, stride: int, block: Block) -> None:
-    """sums[start + i * stride + j] += the total of block[i, j], in float64."""
-    for i, row in enumerate(block.sum(axis=2)):
-        sums[start + i * stride :][: len(row)] += row
+def add_totals(sums: np.ndarray, row: int, column: int, block: Block) -> None:
+    """sums[row + i, column + j] += the total of block[i, j], in float64."""
+    rows, columns, _ = block.shape
+    sums[row : row + rows, column : column + columns] += block.sum(axis=2)
 
 
 @lowers(add_totals)
-def _(sums: Any, start: Any, stride: Any, block: Lanes) -> Any:
-    def emit(context: Any, builder: Any, array: Any, first: Any, step: Any, value: Any) -> None:
-        pointer = addresses(context, builder, (sums, start), (array, first))(0)
+def _(sums: Any, row: Any, column: Any, block: Lanes) -> Any:
+    def emit(context: Any, builder: Any, *values: Any) -> None:
+        at = addresses(context, builder, (sums, row, column), values)
         doubles = ir.VectorType(ir.DoubleType(), block.shape[1])
-        for row in _lane_sums(builder, value, block):
-            target = builder.bitcast(pointer, doubles.as_pointer())
-            addend = builder.fpext(assemble(builder, list(row)), doubles)
+        for i, totals in enumerate(_lane_sums(builder, values[3], block)):
+            target = at(i, 0, to=doubles)
+            addend = builder.fpext(assemble(builder, list(totals)), doubles)
             builder.store(builder.fadd(builder.load(target, align=8), addend), target, align=8)
-            pointer = builder.gep(pointer, [step])
 
     return types.none, emit
 

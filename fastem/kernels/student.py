@@ -1,94 +1,128 @@
-"""Student-t densities, from the Gaussian kernels' distances and moments.
+"""Student-t densities, from a Gaussian kernel's distances and moments.
 
-The extra terms are the log weight with the normaliser, and the degrees of freedom; the constant is 0.
-The sums gain `masses` of r u, and `logarithms` of r log(1 + q / dof), where q is
-the squared distance and u = (dof + d) / (dof + q) weighs the moments.
+With q for a squared distance, each row's moments are weighed by its expected precision, u = (dof + d) / (dof + q).
+The statistics gain "masses", the sums of r u, and "logarithms", those of r log(1 + q / dof).
 """
 
+from dataclasses import dataclass
+
+import numpy as np
+
+from .diagonal import Diagonal
+from .distances import FAR
 from .elementary import log
-from .gaussian import DIAGONAL, FAR, FULL
+from .fields import Named, Shapes
 from .jit import bind, hook, inlined, inner
-from .kernel import EXTRA, Components, Kernel, Tile, register
+from .kernel import Hooks, Kernel, Record, Tile, add_log_density, retiled
 from .lanes import Block, minimum, width, zeros
 from .memory import load, store
 from .reductions import total
 from .tiles import WIDE, Array
 
-gaussian_log_joint = gaussian_accumulate = hook
+gaussian_log_density = gaussian_accumulate = hook
 
 
 @inlined
-def _log1p(x: Block, shrink: Block) -> Block:
-    """log(1 + x), given shrink = 1 / (1 + x). The second term restores what 1 + x rounded away."""
-    return log(1.0 + x) + (x - ((1.0 + x) - 1.0)) * shrink
+def _log1p(x: Block, inverse: Block) -> Block:
+    """log(1 + x), given inverse = 1 / (1 + x). The second term restores what 1 + x rounded away."""
+    return log(1.0 + x) + (x - ((1.0 + x) - 1.0)) * inverse
 
 
-def log_joint(p: Components, tile: Tile) -> None:
-    gaussian_log_joint(p, tile)
-    joint = tile.joint
+@inlined
+def _buffers(p: Record, tile: Tile) -> tuple[Tile, Array]:
+    """A tile for the Gaussian kernel, with a joint of its own, and the rows that keep the logarithms."""
+    count = len(tile.joint)
     spare = tile.spare
-    for k in range(len(joint)):
-        constant = p.terms[EXTRA, k]
-        dof = p.terms[EXTRA + 1, k]
-        row = len(spare) - 2 * k - 2
-        for t in range(0, tile.size, width(joint, WIDE)):
-            ratio = load(joint, k, t, WIDE) * (-2 / dof)
-            shrink = 1.0 / (1.0 + ratio)
-            logarithm = _log1p(ratio, shrink)
-            store(spare, row, t, shrink * (1 + len(tile.x) / dof))
-            store(spare, row + 1, t, logarithm)
-            store(joint, k, t, constant - 0.5 * (dof + len(tile.x)) * logarithm)
+    return retiled(tile, tile.x, p.zeros, spare[:count], spare[2 * count :]), spare[count : 2 * count]
 
 
-def accumulate(p: Components, tile: Tile, first: int, last: int, sums: Array) -> None:
-    joint = tile.joint
-    spare = tile.spare
-    count = len(p.means)
+def log_density(p: Record, tile: Tile) -> None:
+    gaussian, logarithms = _buffers(p, tile)
+    gaussian_log_density(p, gaussian)
+    d = len(tile.x)
+    for k in range(len(tile.joint)):
+        dof = p.dof[k]
+        for t in range(0, tile.size, width(tile.x, WIDE)):
+            ratio = load(gaussian.joint, k, t, WIDE) * (-2 / dof)
+            inverse = 1.0 / (1.0 + ratio)
+            logarithm = _log1p(ratio, inverse)
+            store(gaussian.joint, k, t, inverse * (1 + d / dof))  # u
+            store(logarithms, k, t, logarithm)
+            add_log_density(tile, k, t, -0.5 * (dof + d) * logarithm)
+
+
+def accumulate(p: Record, tile: Tile, first: int, last: int, sums: Record) -> None:
+    gaussian, logarithms = _buffers(p, tile)
     for k in range(first, last):
-        shrunk = zeros(joint, WIDE)
-        logarithms = zeros(joint, WIDE)
-        row = len(spare) - 2 * k - 2
-        for t in range(0, tile.size, width(joint, WIDE)):
-            r = load(joint, k, t, WIDE)
-            weight = r * load(spare, row, t, WIDE)
-            store(joint, k, t, weight)
-            shrunk += weight
-            logarithms += r * load(spare, row + 1, t, WIDE)
-        sums[len(sums) - 2 * count + k] += total(shrunk)
-        sums[len(sums) - count + k] += total(logarithms)
-    gaussian_accumulate(p, tile, first, last, sums)
+        mass = zeros(tile.x, WIDE)
+        logarithm = zeros(tile.x, WIDE)
+        for t in range(0, tile.size, width(tile.x, WIDE)):
+            r = load(tile.joint, k, t, WIDE)
+            weight = r * load(gaussian.joint, k, t, WIDE)
+            store(gaussian.joint, k, t, weight)
+            mass += weight
+            logarithm += r * load(logarithms, k, t, WIDE)
+        sums.masses[k] += total(mass)
+        sums.logarithms[k] += total(logarithm)
+    gaussian_accumulate(p, gaussian, first, last, sums)
 
 
-def _heavy_tailed(base: Kernel) -> Kernel:
-    return register(
-        Kernel(
-            f"student_{base.name}",
-            inner(bind(log_joint, base.name, gaussian_log_joint=base.log_joint)),
-            inner(bind(accumulate, base.name, gaussian_accumulate=base.accumulate)),
-            shapes=base.shapes,
-            sums=lambda k, d: base.sums(k, d) | {"masses": (k,), "logarithms": (k,)},
-            spare_rows=lambda k, d: base.spare_rows(k, d) + 2 * k,
-            work=lambda d: base.work(d) + 12,
+@dataclass(frozen=True)
+class HeavyTailed(Kernel):
+    gaussian: Kernel
+
+    @property
+    def name(self) -> str:
+        return f"HeavyTailed{self.gaussian.name}"
+
+    def hooks(self) -> Hooks:
+        gaussian = self.gaussian.hooks()
+        return Hooks(
+            inner(bind(log_density, self.name, gaussian_log_density=gaussian.log_density)),
+            inner(bind(accumulate, self.name, gaussian_accumulate=gaussian.accumulate)),
         )
-    )
+
+    def parameters(self, k: int, d: int) -> Shapes:
+        return self.gaussian.parameters(k, d) | {"dof": (k,), "zeros": (k,)}
+
+    def sums(self, k: int, d: int) -> Shapes:
+        return self.gaussian.sums(k, d) | {"masses": (k,), "logarithms": (k,)}
+
+    def write(self, inputs: Named) -> Named:
+        return self.gaussian.write(inputs) | {"dof": inputs["dof"], "zeros": np.zeros(inputs["dof"].shape)}
+
+    def read(self, sums: Named, parameters: Named) -> Named:
+        moments = self.gaussian.read(sums | {"counts": sums["masses"]}, parameters)
+        return moments | {name: sums[name] for name in ("counts", "masses", "logarithms")}
+
+    def work(self, d: int) -> float:
+        return self.gaussian.work(d) + 12  # for the logarithm
+
+    def spare_rows(self, k: int, d: int) -> int:
+        return 2 * k + self.gaussian.spare_rows(k, d)
 
 
 @inner
-def independent_log_joint(p: Components, tile: Tile) -> None:
-    """A product of one-dimensional t densities, for prediction only."""
+def independent_log_density(p: Record, tile: Tile) -> None:
     for k in range(len(tile.joint)):
-        constant = p.terms[EXTRA, k]
-        dof = p.terms[EXTRA + 1, k]
+        dof = p.dof[k]
         for t in range(0, tile.size, width(tile.x, WIDE)):
             logarithms = zeros(tile.x, WIDE)
             for a in range(len(tile.x)):
-                y = (load(tile.x, a, t, WIDE) - p.means[k, a]) * p.factors[0, k, a]
+                y = (load(tile.x, a, t, WIDE) - p.means[k, a]) * p.factors[k, a]
                 ratio = minimum(y * y, FAR) * (1 / dof)
                 logarithms += _log1p(ratio, 1.0 / (1.0 + ratio))
-            store(tile.joint, k, t, constant - 0.5 * (dof + 1) * logarithms)
+            add_log_density(tile, k, t, -0.5 * (dof + 1) * logarithms)
 
 
-HEAVY_TAILED = {base.name: _heavy_tailed(base) for base in (FULL, DIAGONAL)}
-STUDENT_INDEPENDENT = register(
-    DIAGONAL._replace(name="student_independent", log_joint=independent_log_joint, gives_up=False)
-)
+class IndependentTails(Diagonal):
+    """A product of one-dimensional t densities. It is for prediction: its moments are not weighed by u."""
+
+    gathers = False
+    gives_up = False
+
+    def hooks(self) -> Hooks:
+        return super().hooks()._replace(log_density=independent_log_density)
+
+    def parameters(self, k: int, d: int) -> Shapes:
+        return super().parameters(k, d) | {"dof": (k,)}

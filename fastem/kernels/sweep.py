@@ -5,37 +5,58 @@ import functools
 import numpy as np
 from numba import from_dtype, types
 
-from .jit import Function, entry, hook, keep_small, readonly
-from .kernel import CONSTANT, CUTOFF, KERNELS, Components, Tile
+from .fields import record_class, view
+from .jit import Function, entry, hook, keep_small, pasted, readonly
+from .job import parameter_shapes, sum_shapes
+from .kernel import Kernel, Tile
 from .lanes import width, zeros
 from .memory import claim, store
 from .tiles import WIDE, Array, argmax, compact, count_above, exponentiate, fill, normalise, weigh
 
-# What a sweep is asked for. The statistics are the log-likelihood, k counts, then the kernel's moments.
+# What a sweep is asked for: the sums, or a result for each row.
 STATISTICS, LOG_JOINT, PROBABILITIES, SCORES, LABELS = range(5)
+# The entries of `plan`. The first is the counter from which workers claim tasks.
+NEXT_TASK, WANT, FIRST_TASK, ROWS, CHUNKS, CHUNK_ROWS, TILE_ROWS, GATHER_BELOW, GIVES_UP, COLUMNS = range(10)
 LOG_RUN = 7  # masses whose product float32 can hold, for up to 2**18 components
 ROW_BUFFERS = 3  # weights, scales and scores
 
-read = log_joint = accumulate = accumulate_shared = hook
+Parameters = Sums = fill_tile = log_density = accumulate = accumulate_shared = hook
+
+
+@pasted
+def _least_log_ratio(buffer: Array, want: int) -> float:
+    """Below this, a density over its row's largest is 0. Statistics can ignore far more than prediction can."""
+    if want == STATISTICS:
+        return -72.0 if buffer.itemsize == 8 else -40.0  # below rounding, and well before products turn denormal
+    return -708.0 if buffer.itemsize == 8 else -87.0  # the smallest normal number
+
+
+@pasted
+def _keep_to_labels(joint: Array, labels: Array, count: int) -> None:
+    """A row whose component is known has no density under any other."""
+    for t in range(count):
+        label = labels[t]
+        if label >= 0:
+            kept = joint[label, t]
+            for k in range(len(joint)):
+                joint[k, t] = -np.inf
+            joint[label, t] = kept
 
 
 def sweep(
-    worker: int, plan: Array, x: Array, weights: Array, known: Array, set_index: Array,
-    means: Array, factors: Array, terms: Array, centres: Array,
-    buffers: Array, strips: Array, integers: Array, numbers: Array, sums: Array, out: Array, labels: Array,
+    worker: int, plan: Array, fields: Array, x: Array, weights: Array, labels: Array, set_index: Array,
+    parameters: Array, buffers: Array, strips: Array, integers: Array, numbers: Array,
+    sums: Array, out: Array, out_labels: Array,
 ) -> None:  # fmt: skip
     """Claim tasks until none is left. A task is one chunk of rows for one mixture of the batch."""
     keep_small()
-    want = plan[1]
-    first_task = plan[2]
-    n = plan[3]
-    chunks = plan[4]
-    chunk_rows = plan[5]
-    tile_rows = plan[6]
-    gather_below = plan[7]
-    gives_up = plan[8]
-    d = plan[9]
-    components = terms.shape[2]
+    want = plan[WANT]
+    n = plan[ROWS]
+    d = plan[COLUMNS]
+    gather_below = plan[GATHER_BELOW]
+    is_weighted = weights.shape[1] > 0
+    is_labelled = labels.shape[1] > 0
+
     buffer = buffers[worker]
     strip = strips[worker]
     picks = integers[worker]
@@ -43,55 +64,45 @@ def sweep(
     weight = buffer[:1]
     scale = buffer[1:2]
     score = buffer[2:3]
-    rows = buffer[3 : 3 + d]
-    gathered = buffer[3 + d : 3 + 2 * d]
-    spare = buffer[3 + 2 * d + components :]
-    # Statistics can ignore far smaller responsibilities than prediction can, well before they turn denormal.
-    double = buffer.itemsize == 8
-    floor = (-72.0 if double else -40.0) if want == STATISTICS else (-708.0 if double else -87.0)
-    hopeless = floor if gives_up and want != LOG_JOINT and not known.shape[1] else -np.inf
+    rows = buffer[ROW_BUFFERS : ROW_BUFFERS + d]
+    gathered = buffer[ROW_BUFFERS + d : ROW_BUFFERS + 2 * d]
+    rest = buffer[ROW_BUFFERS + 2 * d :]
+    floor = _least_log_ratio(buffer, want)
+    hopeless = floor if plan[GIVES_UP] and want != LOG_JOINT and not is_labelled else -np.inf
 
     while True:
         task = claim(plan)
         if task >= len(sums):
             break
-        b = (first_task + task) // chunks
-        chunk = (first_task + task) % chunks
-        p = Components(means[b], factors[b], terms[b], centres[b])
-        total = sums[task]
-        live = components
-        while live > 1 and terms[b, CONSTANT, live - 1] == -np.inf:  # padding, in a batch of unlike sizes
+        mixture = (plan[FIRST_TASK] + task) // plan[CHUNKS]
+        chunk = (plan[FIRST_TASK] + task) % plan[CHUNKS]
+        p = view(Parameters, parameters[mixture], fields)
+        live = len(p.constant)
+        while live > 1 and p.constant[live - 1] == -np.inf:  # padding, in a batch of unlike sizes
             live -= 1
-        joint = buffer[3 + 2 * d : 3 + 2 * d + live]
-        counts = total[1:]
-        moments = total[1 + components :]
+        joint = rest[:live]
+        spare = rest[len(p.constant) :]
+        total = sums[task]  # it begins with the log-likelihood and the counts, whatever is wanted
         for i in range(len(total)):
             total[i] = 0.0
 
-        stop = min(n, (chunk + 1) * chunk_rows)
-        for start in range(chunk * chunk_rows, stop, tile_rows):
-            count = min(tile_rows, stop - start)
+        stop = min(n, (chunk + 1) * plan[CHUNK_ROWS])
+        for start in range(chunk * plan[CHUNK_ROWS], stop, plan[TILE_ROWS]):
+            count = min(plan[TILE_ROWS], stop - start)
             size = count + -count % width(rows, WIDE)
-            tile = Tile(rows, joint, spare, strip, score, hopeless, picks, pad, size, x, start, count)
-            read(tile, set_index[b])
-            log_joint(p, tile)
-
-            if known.shape[1]:
-                for t in range(count):
-                    label = known[b, start + t]
-                    if label >= 0:
-                        kept = joint[label, t]
-                        for k in range(live):
-                            joint[k, t] = -np.inf
-                        joint[label, t] = kept
+            tile = Tile(rows, p.constant, joint, spare, strip, score, hopeless, picks, pad, size, x, start, count)
+            fill_tile(tile, set_index[mixture])
+            log_density(p, tile)
+            if is_labelled:
+                _keep_to_labels(joint, labels[mixture, start:], count)
             if want == LABELS:
                 argmax(joint, size, scale, score)
                 for t in range(count):
-                    labels[b * n + start + t] = scale[0, t]
+                    out_labels[mixture * n + start + t] = scale[0, t]
                 continue
 
-            if weights.shape[1]:
-                fill(weight, weights[set_index[b]], start, count, size)
+            if is_weighted:
+                fill(weight, weights[set_index[mixture]], start, count, size)
             else:
                 for t in range(0, size, width(rows, WIDE)):
                     store(weight, 0, t, zeros(rows, WIDE) + 1.0)
@@ -99,27 +110,29 @@ def sweep(
                 weight[0, t] = 0.0
             if want != LOG_JOINT:
                 exponentiate(joint, size, floor, scale, score)
-                alike = want != SCORES and count == size and not weights.shape[1]
-                total[0] += normalise(size, weight, scale, score, LOG_RUN if alike else 1)
+                shares_logarithms = want != SCORES and count == size and not is_weighted
+                total[0] += normalise(size, weight, scale, score, LOG_RUN if shares_logarithms else 1)
                 if want != SCORES:
-                    weigh(joint, size, scale, counts)
-
-            if want == STATISTICS:
-                accumulate_shared(p, tile, weight, moments)
-                cutoffs = p.terms[CUTOFF]
-                if gather_below and 100 * count_above(joint, size, cutoffs) < gather_below * size * live:
-                    for k in range(live):
-                        few = compact(rows, joint, k, size, cutoffs[k], picks, gathered)
-                        if few:
-                            part = Tile(gathered, joint, spare, strip, score, hopeless, picks, pad, few, x, start, few)
-                            accumulate(p, part, k, k + 1, moments)
-                else:
-                    accumulate(p, tile, live - live, live, moments)  # a literal 0 would compile a second copy
-            else:
+                    weigh(joint, size, scale, total[1:])
+            if want != STATISTICS:
                 result = score if want == SCORES else joint
                 for t in range(count):
                     for k in range(len(result)):
-                        out[b * n + start + t, k] = result[k, t]
+                        out[mixture * n + start + t, k] = result[k, t]
+                continue
+
+            named = view(Sums, total, fields[len(p) :])
+            accumulate_shared(p, tile, weight, named)
+            if gather_below and 100 * count_above(joint, size, p.cutoff) < gather_below * size * live:
+                for k in range(live):
+                    few = compact(rows, joint, k, size, p.cutoff[k], picks, gathered)
+                    if few:
+                        part = Tile(
+                            gathered, p.constant, joint, spare, strip, score, hopeless, picks, pad, few, x, start, few
+                        )
+                        accumulate(p, part, k, k + 1, named)
+            else:
+                accumulate(p, tile, np.int64(0), live, named)  # a literal 0 would compile a second copy
 
 
 def _signature(data: str, precision: np.dtype) -> types.Type:
@@ -132,15 +145,29 @@ def _signature(data: str, precision: np.dtype) -> types.Type:
         x = types.Tuple((index, index, readonly(double, 1)))
     else:
         x = readonly(from_dtype(np.dtype(data)), 3)
-    inputs = x, readonly(double, 3), readonly(whole, 2), readonly(whole, 1)
-    components = [types.Array(real, dimensions, "C", readonly=True) for dimensions in (3, 4, 3, 3)]
+    plan = whole[::1], whole[:, ::1]
+    rows = x, readonly(double, 3), readonly(whole, 2)
+    job = readonly(whole, 1), types.Array(real, 2, "C", readonly=True)
     scratch = real[:, :, ::1], real[:, :, ::1], whole[:, ::1], double[:, ::1]
     outputs = double[:, ::1], real[:, ::1], whole[::1]
-    return types.none(types.intp, whole[::1], *inputs, *components, *scratch, *outputs)
+    return types.none(types.intp, *plan, *rows, *job, *scratch, *outputs)
 
 
-@functools.cache
-def compiled(name: str, data: str, precision: np.dtype) -> Function:
+_compiled: dict[str, Function] = {}
+
+
+@functools.lru_cache(maxsize=256)
+def compiled(kernel: Kernel, data: str, precision: np.dtype) -> Function:
     """The sweep for one kernel. It reads `data`, a dtype's code, and computes in `precision`."""
-    hooks = {hook: getattr(KERNELS[name], hook) for hook in ("read", "log_joint", "accumulate", "accumulate_shared")}
-    return entry(sweep, _signature(data, precision), f"{name}_{data}_{precision.char}", **hooks)
+    label = f"{kernel.name}_{data}_{precision.char}"
+    if label not in _compiled:
+        _compiled[label] = entry(
+            sweep,
+            _signature(data, precision),
+            label,
+            cache=type(kernel).__module__.startswith(__package__),  # the cache cannot tell if other code changes
+            Parameters=record_class(parameter_shapes(kernel, 1, 1)),
+            Sums=record_class(sum_shapes(kernel, 1, 1)),
+            **kernel.hooks()._asdict(),
+        )
+    return _compiled[label]

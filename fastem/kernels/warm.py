@@ -2,10 +2,29 @@
 
 import numpy as np
 
-from . import cholesky, kmeans, linear, missing, student, sweep  # noqa: F401  (importing a kernel lists it)
+from . import cholesky, kmeans, sweep
+from .diagonal import Diagonal
+from .full import Full
 from .jit import COMPILING
-from .kernel import KERNELS
+from .linear import Linear, SparseLinear
+from .missing import Missing
+from .spherical import Spherical
+from .student import HeavyTailed, IndependentTails
 from .threads import in_parallel
+from .tied import Tied
+
+DENSE_KERNELS = (
+    Full(),
+    Diagonal(),
+    Spherical(),
+    Tied(),
+    Missing(),
+    HeavyTailed(Full()),
+    HeavyTailed(Diagonal()),
+    IndependentTails(),
+    Linear(),
+)
+SPARSE_KERNELS = (SparseLinear(),)
 
 
 def precompile(float32: bool = True) -> None:
@@ -20,6 +39,7 @@ def precompile(float32: bool = True) -> None:
     cholesky.compiled()
     dense = [("d", "d"), ("f", "f"), ("f", "d")] if float32 else [("d", "d")]
     sparse = [(f"csr_{np.dtype(index).char}", "d") for index in (np.int32, np.int64)]
-    for kernel in KERNELS.values():
-        for data, precision in sparse if kernel is linear.SPARSE else dense:
-            in_parallel(sweep.compiled(kernel.name, data, np.dtype(precision)), data + precision)
+    for kernels, kinds in (DENSE_KERNELS, dense), (SPARSE_KERNELS, sparse):
+        for kernel in kernels:
+            for data, precision in kinds:
+                in_parallel(sweep.compiled(kernel, data, np.dtype(precision)), data + precision)

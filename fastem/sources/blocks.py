@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .source import Array, DataSummary, Rows, Source, T
-from .validation import InputRules, as_matrix, as_rows, grouped_by_pattern
+from .source import DataSummary, Rows, Source, T
+from .validation import Given, InputRules, as_matrix, as_rows, checked_arrays, grouped_by_pattern
 
 BLOCK_VALUES = 2**22  # 32 MB of floats: far more work than a read costs to start
 PATHS = str, bytes, os.PathLike
@@ -20,27 +20,38 @@ OPEN_IT = (
 )
 
 
-def _parts(block: Any) -> tuple[Any, Any]:
-    return block if isinstance(block, tuple) and len(block) == 2 and np.ndim(block[0]) == 2 else (block, None)
+class Block(NamedTuple):
+    """Rows that are not checked yet."""
+
+    X: Any
+    arrays: Given
+
+
+def _as_block(block: Any) -> Block:
+    """A user's block is X, or (X, sample_weight)."""
+    if isinstance(block, Block):
+        return block
+    if isinstance(block, tuple) and len(block) == 2 and np.ndim(block[0]) == 2:
+        return Block(block[0], {"weights": block[1]})
+    return Block(block, {})
 
 
 def is_block_source(X: Any) -> bool:
     """Whether X holds blocks of rows, and not rows."""
     if isinstance(X, list | tuple):
-        return len(X) > 0 and np.ndim(_parts(X[0])[0]) == 2
+        return len(X) > 0 and np.ndim(_as_block(X[0]).X) == 2
     return isinstance(X, Iterable) and not isinstance(X, (*PATHS, Mapping)) and not hasattr(X, "shape")
 
 
-def read_block(block: Any, index: int, rules: InputRules, n_features: int | None) -> Rows | None:
-    """Check a block, X or (X, sample_weight). Returns None if it has no weight."""
+def read_block(block: Block, index: int, rules: InputRules, n_features: int | None) -> Rows | None:
+    """Check a block. Returns None if it has no weight."""
     try:
-        X, weights = _parts(block)
-        if isinstance(X, PATHS):
+        if isinstance(block.X, PATHS):
             raise ValueError(f"it is a path. {OPEN_IT}")
-        x = as_matrix(X, rules, allow_empty=True)
+        x = as_matrix(block.X, rules, allow_empty=True)
         if n_features not in (None, x.shape[1]):
             raise ValueError(f"it has {x.shape[1]} columns, but earlier blocks have {n_features}.")
-        rows = as_rows(x, rules, weights, index=index)
+        rows = as_rows(x, rules, block.arrays, index)
     except ValueError as error:
         raise ValueError(f"Block {index}: {error}") from error
     if not rows.summary.counted[0]:
@@ -89,8 +100,8 @@ class BlockSource(Source):
         rows = 0
         weight = 0.0
         for tally in self.visit(self.tallied(function)):
-            rows = rows + tally.rows
-            weight = weight + tally.weight
+            rows += tally.rows
+            weight += tally.weight
             yield tally.result
         self.require_same(rows, weight)
 
@@ -156,11 +167,11 @@ class Blocks(BlockSource):
         self.summarise()
 
     def visit(self, function: Callable[[Rows], T]) -> Iterator[T]:
-        for index, block in enumerate(self.blocks):
+        for index, block in enumerate(map(_as_block, self.blocks)):
             rows = read_block(block, index, self.rules, self.width)
             if rows is not None:
                 self.width = rows.summary.n_features
-                self._check_names(_parts(block)[0], index)
+                self._check_names(block.X, index)
                 yield function(rows)
 
     def _check_names(self, block: Any, index: int) -> None:
@@ -190,11 +201,11 @@ def is_on_disk(X: Any) -> bool:
 class Slices:
     """The blocks of a sliceable array, cut between its own chunks unless those are too large."""
 
-    def __init__(self, array: Any, weights: Array | None = None) -> None:
+    def __init__(self, array: Any, arrays: Given) -> None:
         self.array = array
-        self.weights = weights
+        self.arrays = checked_arrays(arrays, array.shape[0])
 
-    def __iter__(self) -> Iterator[tuple[Array, Array | None]]:
+    def __iter__(self) -> Iterator[Block]:
         n, d = self.array.shape
         chunks = getattr(self.array, "chunks", None)
         step = max(1, BLOCK_VALUES // max(d, 1))
@@ -202,4 +213,4 @@ class Slices:
             step -= step % chunks[0]
         for start in range(0, n, step):
             span = slice(start, start + step)
-            yield np.asanyarray(self.array[span]), None if self.weights is None else self.weights[span]
+            yield Block(np.asanyarray(self.array[span]), {name: values[span] for name, values in self.arrays.items()})

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .blocks import BlockSource, Tally, read_block
+from .blocks import Block, BlockSource, Tally, read_block
 from .source import Rows, T
-from .validation import InputRules, require_numbers
+from .validation import Given, InputRules, require_numbers
 
 FAN_IN = 8  # results that one task combines: few enough to hold, and enough to keep the tree shallow
 
@@ -35,21 +35,22 @@ def _sized(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
 
 
-def _weights_of_blocks(X: Any, sample_weight: Any) -> list[Any]:
+def _cut_like(X: Any, name: str, values: Any) -> list[Any]:
+    """An array that belongs to the rows, in the blocks of X. One number serves for every block."""
     import dask.array
 
-    if sample_weight is None or (not hasattr(sample_weight, "__len__") or getattr(sample_weight, "ndim", 1) == 0):
-        return [sample_weight] * X.numblocks[0]
-    weights = sample_weight.to_dask_array() if hasattr(sample_weight, "to_dask_array") else sample_weight
+    if not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0:
+        return [values] * X.numblocks[0]
     X = _sized(X)
-    weights = _sized(dask.array.asarray(weights))
-    if weights.shape != X.shape[:1]:
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {X.shape[0]} rows.")
-    return list(weights.rechunk(X.chunks[:1]).to_delayed(optimize_graph=False))
+    array = _sized(dask.array.asarray(values.to_dask_array() if hasattr(values, "to_dask_array") else values))
+    if len(array) != len(X):
+        argument = "sample_weight" if name == "weights" else name
+        raise ValueError(f"{argument} has shape {array.shape}, but X has {len(X)} rows.")
+    return list(array.rechunk((X.chunks[0], *array.shape[1:])).to_delayed(optimize_graph=False).ravel())
 
 
-def _visit(function: Callable[[Rows], T], rules: InputRules, width: int, index: int, x: Any, weights: Any) -> list[T]:
-    rows = read_block((x, weights), index, rules, width)
+def _visit(function: Callable[[Rows], T], rules: InputRules, width: int, index: int, x: Any, arrays: Given) -> list[T]:
+    rows = read_block(Block(x, arrays), index, rules, width)
     return [] if rows is None else [function(rows)]
 
 
@@ -62,19 +63,23 @@ def _combined(combine: Callable[[T, T], T], *parts: list[Tally]) -> list[Tally]:
 
 
 class DaskBlocks(BlockSource):
-    def __init__(self, X: Any, sample_weight: Any, rules: InputRules) -> None:
+    def __init__(self, X: Any, arrays: Given, rules: InputRules) -> None:
         X, self.first = by_rows(X)
         self.blocks = X.to_delayed(optimize_graph=False)[:, 0]
         self.width = X.shape[1]
-        self.weights = _weights_of_blocks(X, sample_weight)
-        self.rules, self.n_jobs = rules._replace(n_jobs=1), rules.n_jobs  # Dask gives each task one core
+        self.arrays = {name: _cut_like(X, name, values) for name, values in arrays.items() if values is not None}
+        self.rules = rules._replace(n_jobs=1)  # Dask gives each task one core
+        self.n_jobs = rules.n_jobs
         self.summarise()
 
     def _tasks(self, function: Callable[[Rows], Any]) -> list[Any]:
         import dask
 
         task = dask.delayed(partial(_visit, function, self.rules, self.width), pure=False)
-        return [task(index, *block) for index, block in enumerate(zip(self.blocks, self.weights, strict=True))]
+        return [
+            task(index, block, {name: parts[index] for name, parts in self.arrays.items()})
+            for index, block in enumerate(self.blocks)
+        ]
 
     def visit(self, function: Callable[[Rows], T]) -> Iterable[T]:
         import dask

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..kernels import sweep
-from ..kernels.launch import Job
+from ..kernels.job import Job
 from .sampling import subset
 from .source import Array, Rows, Source
 
@@ -49,14 +49,10 @@ class Folds:
         for dealt in _dealt(copies, count)[:most_folds]:
             # The rows that each set has in this fold, padded to one length with rows of no weight.
             picks = np.argsort(dealt == 0, axis=1, kind="stable")[:, : np.count_nonzero(dealt, axis=1).max()]
-            index = np.arange(len(dealt))[:, None], picks
-            fold_weights = dealt[index] * copy_weights[index]
-            x = rows.x[picks[0]] if summary.sparse else rows.x[index]
-            known = None if rows.known is None else rows.known[index]
-            self.parts.append(
-                Rows.weighted(x, fold_weights, summary.magnitude, summary.has_missing, known=known, n_jobs=rows.n_jobs)
-            )
-            held.append((fold_weights, dealt[index]))
+            in_fold = np.take_along_axis(dealt, picks, axis=1)
+            fold_weights = in_fold * np.take_along_axis(copy_weights, picks, axis=1)
+            self.parts.append(rows.take(picks).reweighted(fold_weights))
+            held.append((fold_weights, in_fold))
         self.weights, self.copies = np.concatenate(held, axis=2)
         self.weights /= self.weights.sum(axis=1, keepdims=True)
         self.shares = np.array([fold.summary.totals for fold in self.parts]) / summary.totals
@@ -79,6 +75,6 @@ class Folds:
 def _held_out(source: Source, size: int) -> Rows:
     summary = source.summary
     few = max(summary.n_rows, summary.sample_size[0]) <= size
-    if isinstance(source, Rows) and (few or len(summary.totals) > 1):
+    if isinstance(source, Rows) and (few or summary.n_sets > 1):
         return source
     return subset(source, size).as_rows(source)

@@ -7,32 +7,35 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..kernels.fields import Named
 from .source import Array, Rows, Source
 
 FINGERPRINT_ROWS = 256  # of each block
 
 
 class Sample(NamedTuple):
-    """Rows taken from a source, each with the weight that it stands for."""
+    """Rows taken from one data set. Their "weights" are what each stands for."""
 
     x: Any
-    weights: Array
-    known: Array
+    arrays: Named  # (rows, ...) each
     keys: Array  # which row of which block
 
-    def take(self, picks: Any) -> "Sample":
-        return Sample(*(field[picks] for field in self))
+    @property
+    def weights(self) -> Array:
+        return self.arrays["weights"]
 
-    def as_rows(self, source: Source) -> Rows:
-        x = self.x if source.summary.sparse else self.x[None]
-        known = self.known[None]
-        known = known if known.max() >= 0 else None  # type: ignore[assignment]
-        magnitude = source.summary.magnitude
-        has_missing = source.summary.has_missing
-        return Rows.weighted(x, self.weights[None], magnitude, has_missing, known=known, n_jobs=source.n_jobs)
+    def take(self, picks: Array) -> "Sample":
+        return Sample(self.x[picks], {name: values[picks] for name, values in self.arrays.items()}, self.keys[picks])
 
     def scaled(self, factor: float) -> "Sample":
-        return self._replace(weights=self.weights * factor)
+        return self._replace(arrays=self.arrays | {"weights": self.weights * factor})
+
+    def as_rows(self, source: Source) -> Rows:
+        summary = source.summary
+        x = self.x if summary.sparse else self.x[None]
+        arrays = {name: values[None] for name, values in self.arrays.items()}
+        rows = Rows.summarised(x, arrays, summary.magnitude, summary.has_missing, source.n_jobs)
+        return rows.unlabelled() if rows.labels is not None and rows.labels.max() < 0 else rows
 
 
 def stacked(matrices: Sequence[Any]) -> Any:
@@ -40,16 +43,17 @@ def stacked(matrices: Sequence[Any]) -> Any:
 
 
 def joined(samples: Iterable[Sample]) -> Sample:
-    x, *rest = zip(*samples, strict=True)
-    return Sample(stacked(x), *map(np.concatenate, rest))
+    matrices, arrays, keys = zip(*samples, strict=True)
+    together = {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
+    return Sample(stacked(matrices), together, np.concatenate(keys))
 
 
 def _picked(rows: Rows, picks: Array, weights: Array | None = None) -> Sample:
     """These rows of a block, by default at their own weights."""
-    if weights is None:
-        weights = np.ones(len(picks)) if rows.weights is None else rows.given_weights()[0, picks]
-    known = np.full(len(picks), -1) if rows.known is None else rows.known[0, picks]
-    return Sample(rows.matrix(picks), weights, known, picks + (rows.index << 40))
+    taken = rows.take(picks)
+    arrays = {name: values[0] for name, values in taken.arrays.items()}
+    arrays["weights"] = taken.given_weights()[0] if weights is None else weights
+    return Sample(taken.matrix(), arrays, picks + (rows.index << 40))
 
 
 def _everything(rows: Rows) -> Sample:
@@ -114,10 +118,10 @@ def fingerprints(source: Source) -> Array:
 
 def of_each_label(rows: Rows, size: int) -> Sample:
     """Up to `size` rows of each known component, evenly spaced, at their own weights."""
-    assert rows.known is not None
-    labelled = np.flatnonzero((rows.known[0] >= 0) & (rows.row_weights()[0] > 0))
-    by_label = labelled[rows.known[0, labelled].argsort(kind="stable")]
-    classes = np.split(by_label, np.bincount(rows.known[0, labelled]).cumsum()[:-1])
+    labels = rows.arrays["labels"][0]
+    labelled = np.flatnonzero((labels >= 0) & (rows.row_weights()[0] > 0))
+    by_label = labelled[labels[labelled].argsort(kind="stable")]
+    classes = np.split(by_label, np.bincount(labels[labelled]).cumsum()[:-1])
     return _picked(rows, np.concatenate([members[:: len(members) // size + 1] for members in classes]))
 
 

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from ..kernels import launch, sweep
-from ..kernels.launch import Job
+from ..kernels.fields import Named
+from ..kernels.job import Job
 
 Array = np.ndarray
 T = TypeVar("T")
 ROUNDING = 1e-12  # of a weight that arithmetic has left almost whole
+PIECE_VALUES = 2**19  # 4 MB, which stays in the cache
 LARGEST_COUNT = 2.0**53  # every float beyond this is whole, whatever it was meant to be
 
 
@@ -40,9 +42,12 @@ class DataSummary(NamedTuple):
     @property
     def is_weighted(self) -> Array:
         """(sets,): whether the weights make any difference."""
-        return ~np.isclose(self.sample_size, self.n_rows, rtol=1e-9) | ~np.isclose(
-            self.effective, self.n_rows, rtol=1e-9
-        )
+        differences = np.maximum(abs(self.sample_size - self.n_rows), abs(self.effective - self.n_rows))
+        return differences > 1e-9 * self.n_rows
+
+    @property
+    def n_sets(self) -> int:
+        return len(self.totals)
 
 
 class Sweepable(Protocol):
@@ -110,33 +115,31 @@ def _share(function: Callable[["Rows"], Array], total: float, rows: "Rows") -> A
 class Rows(Source):
     """Checked data in memory: an array (sets, rows, features), or one CSR matrix.
 
-    Sets that differ only in their weights may share one x.
-    `weights` (sets, rows) are scaled to average 1 where positive, so float32 can hold them.
-    `known` is (1, rows), or (mixtures, rows) for one batch: each row's component, or -1.
+    `arrays` holds all else that belongs to the rows, by name, each (sets, rows, ...). Whatever samples, reorders or
+    slices the rows does so with `take`, which carries every one of them along. Sets may share one x, or one array.
+
+    "weights"
+        Scaled to average 1 where positive, so that float32 can hold them.
+    "labels"
+        Each row's component, or -1. For one pass, each mixture of the batch may have its own.
     """
 
-    def __init__(
-        self,
-        x: Any,
-        summary: DataSummary,
-        weights: Array | None = None,
-        known: Array | None = None,
-        n_jobs: int | None = None,
-        index: int = 0,
-    ) -> None:
+    def __init__(self, x: Any, summary: DataSummary, arrays: Named, n_jobs: int | None = None, index: int = 0) -> None:
         self.x = x
         self.summary = summary
-        self.weights = weights
-        self.known = known
+        self.arrays = arrays
         self.n_jobs = n_jobs
         self.index = index  # among its source's blocks
 
     @classmethod
-    def weighted(cls, x: Any, weights: Array | None, magnitude: float, has_missing: bool, **options: Any) -> "Rows":
-        """Rows with weights on any scale, whose values have been checked."""
-        n_sets = len(x) if x.ndim == 3 else 1
+    def summarised(
+        cls, x: Any, arrays: Named, magnitude: float, has_missing: bool, n_jobs: int | None = None, index: int = 0
+    ) -> "Rows":
+        """Rows whose values have been checked, with weights on any scale."""
         n, d = x.shape[-2:]
+        weights = arrays.get("weights")
         if weights is None:
+            n_sets = len(x) if x.ndim == 3 else 1
             totals = counted = effective = np.full(n_sets, float(n))
             repeats = np.ones(n_sets, bool)
         else:
@@ -145,8 +148,51 @@ class Rows(Source):
             repeats = (abs(weights - np.rint(weights)) <= ROUNDING * weights).all(axis=1) & (totals < LARGEST_COUNT)
             weights = weights / np.where(counted, totals / np.maximum(counted, 1), 1)[:, None]
             effective = counted**2 / np.maximum(np.einsum("sn,sn->s", weights, weights), 1)
+            arrays = arrays | {"weights": weights}
         summary = DataSummary(n, d, x.dtype, totals, counted, effective, repeats, magnitude, has_missing, x.ndim == 2)
-        return cls(x, summary, weights, **options)
+        return cls(x, summary, arrays, n_jobs, index)
+
+    @property
+    def weights(self) -> Array | None:
+        return self.arrays.get("weights")
+
+    @property
+    def labels(self) -> Array | None:
+        return self.arrays.get("labels")
+
+    @property
+    def is_labelled(self) -> bool:
+        return "labels" in self.arrays
+
+    def labelled(self, labels: Array) -> "Rows":
+        return Rows(self.x, self.summary, self.arrays | {"labels": labels}, self.n_jobs, self.index)
+
+    def unlabelled(self) -> "Rows":
+        arrays = {name: values for name, values in self.arrays.items() if name != "labels"}
+        return Rows(self.x, self.summary, arrays, self.n_jobs, self.index)
+
+    def reweighted(self, weights: Array) -> "Rows":
+        """The same rows, as one data set for each row of `weights`."""
+        arrays = self.arrays | {"weights": weights}
+        return Rows.summarised(self.x, arrays, self.summary.magnitude, self.summary.has_missing, self.n_jobs)
+
+    def take(self, picks: slice | Array) -> "Rows":
+        """Some rows of every set, or with picks (sets, any) each set's own. The totals remain those of the whole."""
+        if self.summary.sparse:
+            x = self.x[picks if isinstance(picks, slice) else picks.ravel()]
+        else:
+            x = _taken(self.x, picks)
+        arrays = {name: _taken(values, picks) for name, values in self.arrays.items()}
+        return Rows(x, self.summary._replace(n_rows=x.shape[-2]), arrays, self.n_jobs, self.index)
+
+    def pieces(self, values_per_row: int) -> Iterable[tuple[slice, "Rows"]]:
+        """The rows in slices, without labels, so that a few numbers for each row and component take bounded memory."""
+        rows = self.unlabelled()
+        n = self.summary.n_rows
+        step = max(64, PIECE_VALUES // values_per_row)
+        for start in range(0, n, step):
+            span = slice(start, start + step)
+            yield span, rows if step >= n else rows.take(span)
 
     def map(self, function: Callable[["Rows"], T]) -> Iterable[T]:
         return [function(self)]
@@ -157,34 +203,16 @@ class Rows(Source):
     def transformed(self, function: Callable[[Any], Any]) -> "Rows":
         x = function(self.x.reshape(-1, self.x.shape[-1]))
         summary = self.summary._replace(n_features=x.shape[1], dtype=x.dtype, magnitude=float(abs(x).max()))
-        return Rows(
-            x.reshape(*self.x.shape[:-1], x.shape[1]), summary, self.weights, self.known, self.n_jobs, self.index
-        )
+        x = x.reshape(*self.x.shape[:-1], x.shape[1])
+        return Rows(x, summary, self.arrays, self.n_jobs, self.index)
 
-    def reweighted(self, weights: Array) -> "Rows":
-        """The same rows, as one data set for each row of `weights`."""
-        summary = self.summary
-        return Rows.weighted(
-            self.x, weights, summary.magnitude, summary.has_missing, known=self.known, n_jobs=self.n_jobs
-        )
-
-    def labelled(self, known: Array | None) -> "Rows":
-        return Rows(self.x, self.summary, self.weights, known, self.n_jobs, self.index)
-
-    @property
-    def is_labelled(self) -> bool:
-        return self.known is not None
-
-    def unlabelled(self) -> "Rows":
-        return self.labelled(None)
-
-    def matrix(self, rows: Any = slice(None)) -> Any:
-        """These rows of the first set."""
-        return self.x[rows] if self.summary.sparse else self.x[0, rows]
+    def matrix(self) -> Any:
+        """The first set."""
+        return self.x if self.summary.sparse else self.x[0]
 
     def row_weights(self) -> Array:
         """(sets, rows), averaging 1 where positive."""
-        return np.ones((len(self.summary.totals), self.summary.n_rows)) if self.weights is None else self.weights
+        return np.ones((self.summary.n_sets, self.summary.n_rows)) if self.weights is None else self.weights
 
     def given_weights(self) -> Array:
         """(sets, rows), on the user's scale."""
@@ -192,44 +220,36 @@ class Rows(Source):
         weights = self.row_weights() * (summary.totals / summary.counted)[:, None]
         return np.rint(weights, out=weights, where=summary.repeats[:, None])
 
-    def _known_for(self, job: Job) -> Array | None:
-        if self.known is None or len(self.known) == len(job.set_index):
-            return self.known
-        return np.broadcast_to(self.known, (len(job.set_index), self.known.shape[1]))
-
     def sweep(self, job: Job) -> Array:
         x = self.x
-        n_sets = len(self.summary.totals)
+        n_sets = self.summary.n_sets
         if n_sets > 1 and x.ndim == 3:
             x = np.broadcast_to(x, (n_sets, *x.shape[1:]))
-        sums = launch.run(job, sweep.STATISTICS, x, self.weights, self._known_for(job), self.n_jobs)
+        sums = launch.run(job, sweep.STATISTICS, x, self.arrays, self.n_jobs)
         sums /= self.summary.counted.take(job.set_index)[:, None]
         return sums
 
     def evaluate(self, job: Job, want: int) -> Array:
         """A result for each mixture and row: a label, a score, or one number for each component.
 
-        A row whose component is known has no probability under any other.
+        Weights play no part. A row whose component is known has no probability under any other.
         """
-        batch, _, k = job.components.terms.shape
+        batch, k = job.constant.shape
         n = self.summary.n_rows
         if want == sweep.LABELS:
             out = np.empty(batch * n, np.int64)
+        elif want == sweep.SCORES:
+            out = np.empty((batch * n, 1), job.precision)
         else:
-            out = np.empty((batch * n, 1 if want == sweep.SCORES else k), job.components.terms.dtype)
-            if want != sweep.SCORES and -np.inf in job.components.terms[:, 0, -1].tolist():
-                out.fill(0 if want == sweep.PROBABILITIES else -np.inf)  # the sweep skips empty components at the end
-        launch.run(job, want, self.x, known=self._known_for(job), n_jobs=self.n_jobs, out=out)
+            out = np.empty((batch * n, k), job.precision)
+            if -np.inf in job.constant[:, -1].tolist():  # the sweep skips empty components at the end
+                out.fill(0 if want == sweep.PROBABILITIES else -np.inf)
+        arrays = {name: values for name, values in self.arrays.items() if name != "weights"}
+        launch.run(job, want, self.x, arrays, self.n_jobs, out)
         return out.reshape((batch, n) if want in (sweep.LABELS, sweep.SCORES) else (batch, n, k))
 
-    def pieces(self, values_per_row: int) -> Iterable[tuple[slice, "Rows"]]:
-        """The rows in slices, so that a few numbers for each row and component take bounded memory."""
-        step = max(64, 2**19 // values_per_row)
-        if step >= self.summary.n_rows:
-            yield slice(0, step), self.unlabelled()
-            return
-        for start in range(0, self.summary.n_rows, step):
-            span = slice(start, start + step)
-            x = self.x[span] if self.summary.sparse else self.x[:, span]
-            weights = None if self.weights is None else self.weights[:, span]
-            yield span, Rows(x, self.summary._replace(n_rows=x.shape[-2]), weights, n_jobs=self.n_jobs)
+
+def _taken(values: Array, picks: slice | Array) -> Array:
+    if isinstance(picks, slice) or picks.ndim == 1:
+        return values[:, picks]
+    return values[np.arange(len(picks))[:, None] % len(values), picks]

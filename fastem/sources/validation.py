@@ -8,10 +8,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from ..kernels.fields import Named
 from .source import Array, Rows, Source
 
 LARGEST = 1e150  # sums of squares overflow beyond this
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+
+Given = dict[str, Any]  # arrays that belong to rows, by name and as the user holds them. None is no array
 
 
 class InputRules(NamedTuple):
@@ -98,10 +101,8 @@ def as_weights(sample_weight: Any, n_rows: int) -> Array:
 
 
 def as_labels(labels: Any, n_rows: int, n_components: int) -> Array:
-    known = np.asarray(_unmasked(labels, -1.0))
-    if known.shape != (n_rows,):
-        raise ValueError(f"labels has shape {known.shape}, but X has {n_rows} rows.")
-    if known.dtype.kind not in "iuf" or not np.isin(known, np.arange(-1, n_components)).all():
+    known = as_row_array("labels", _unmasked(labels, -1.0), n_rows)
+    if known.ndim > 1 or known.dtype.kind not in "iuf" or not np.isin(known, np.arange(-1, n_components)).all():
         raise ValueError(f"labels must be whole numbers from 0 to {n_components - 1}, or -1 for unknown.")
     return known.astype(np.int64)
 
@@ -126,15 +127,26 @@ def inspect_values(x: Any, rules: InputRules) -> tuple[float, bool]:
     return magnitude, missing
 
 
-def as_rows(x: Any, rules: InputRules, sample_weight: Any = None, known: Array | None = None, index: int = 0) -> Rows:
-    """Check the values of a matrix from `as_matrix`, and its weights."""
-    n = x.shape[0]
-    is_sparse = not isinstance(x, np.ndarray)
+def as_row_array(name: str, values: Any, n_rows: int) -> Array:
+    """Check one of the arrays that belong to rows."""
+    if name == "weights":
+        return as_weights(values, n_rows)
+    array = np.asarray(values)
+    if array.shape[:1] != (n_rows,):
+        raise ValueError(f"{name} has shape {array.shape}, but X has {n_rows} rows.")
+    return array
+
+
+def checked_arrays(arrays: Given, n_rows: int) -> Named:
+    return {name: as_row_array(name, values, n_rows) for name, values in arrays.items() if values is not None}
+
+
+def as_rows(x: Any, rules: InputRules, arrays: Given | None = None, index: int = 0) -> Rows:
+    """Check the values of a matrix from `as_matrix`, and the arrays that go with its rows."""
     magnitude, has_missing = inspect_values(x, rules)
-    x = x if is_sparse else x[None]
-    known = None if known is None else known[None]
-    weights = None if sample_weight is None else as_weights(sample_weight, n)[None]
-    return Rows.weighted(x, weights, magnitude, has_missing, known=known, n_jobs=rules.n_jobs, index=index)
+    one_set = {name: values[None] for name, values in checked_arrays(arrays or {}, x.shape[0]).items()}
+    x = x[None] if isinstance(x, np.ndarray) else x
+    return Rows.summarised(x, one_set, magnitude, has_missing, rules.n_jobs, index)
 
 
 def _observed(rows: Rows) -> Array:
@@ -150,5 +162,4 @@ def require_observed(source: Source) -> None:
 def grouped_by_pattern(rows: Rows) -> tuple[Rows, Array]:
     """A copy of one set, with rows that miss the same columns side by side, and the order that does it."""
     order = np.lexsort(np.packbits(np.isnan(rows.x[0]), axis=1).T[::-1])
-    x, weights, known = (None if a is None else a.take(order, axis=1) for a in (rows.x, rows.weights, rows.known))
-    return Rows(x, rows.summary, weights, known, rows.n_jobs, rows.index), order
+    return rows.take(order), order

@@ -1,16 +1,17 @@
-"""One start for each data set, by the method that `init_params` names."""
+"""Starts for each data set, by the method that `init_params` names."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..families.family import Array, Family
-from ..families.prior import Prior
+from ..components.batches import Array
+from ..components.prior import Prior, joined
 from ..sources.source import Rows, Source
 from .effort import Effort
-from .partitions import named_partition, starts_from
+from .partitions import named_partition
 from .race import race
 from .samples import Samples
+from .seeding import Seeding
 
 METHODS = ("race", "kmeans", "k-means++", "random", "random_from_data")
 
@@ -20,30 +21,45 @@ class Starts(NamedTuple):
     prior: Prior | None = None  # if EM has already run from them, the prior that it ran under
 
 
-def choose_start(family: Family, source: Source, method: str, rng: np.random.Generator, effort: Effort) -> Starts:
-    set_index = np.arange(len(source.summary.totals))
-    if family.given.keys() == family.fields.keys():
-        return Starts(family.with_given(np.empty((len(set_index), family.size))))
-    if method == "race" and family.k > 1 and "means" not in family.given:
-        racer = family.for_starts()
+def choose_starts(
+    seeding: Seeding, source: Source, method: str, tries: int, rng: np.random.Generator, effort: Effort
+) -> Starts:
+    """All the tries of one data set, then all those of the next."""
+    found = [_one_each(seeding, source, method, rng, effort) for _ in range(tries)]
+    if tries == 1:
+        return found[0]
+    by_set = np.arange(tries * source.summary.n_sets).reshape(tries, -1).T.ravel()
+    parameters = np.concatenate([starts.parameters for starts in found])[by_set]
+    priors = [starts.prior for starts in found if starts.prior is not None]
+    return Starts(parameters, joined(priors).take(by_set) if priors else None)
+
+
+def _one_each(seeding: Seeding, source: Source, method: str, rng: np.random.Generator, effort: Effort) -> Starts:
+    set_index = np.arange(source.summary.n_sets)
+    if seeding.is_complete:
+        return Starts(seeding.with_given(np.empty((len(set_index), seeding.model.size))))
+    if method == "race" and seeding.model.k > 1 and "means" not in seeding.given:
+        racer = seeding.for_race()
         leaders = race(racer, Samples(racer, source, rng), set_index, rng, effort)
-        return Starts(family.with_given(family.from_start(leaders.parameters)), leaders.prior)
-    return Starts(_plain_start(family, Samples(family, source, rng).first(), set_index, method, rng))
+        return Starts(seeding.from_race(leaders.parameters), leaders.prior)
+    return Starts(_plain_start(seeding, Samples(seeding, source, rng).first(), set_index, method, rng))
 
 
-def _plain_start(family: Family, rows: Rows, set_index: Array, method: str, rng: np.random.Generator) -> Array:
+def _plain_start(seeding: Seeding, rows: Rows, set_index: Array, method: str, rng: np.random.Generator) -> Array:
+    k = seeding.model.k
     seeds = None
-    if family.k == 1:
+    if k == 1:
         labels = np.zeros((len(set_index), rows.summary.n_rows), np.int64)
     elif method == "race":  # the other parameters come from the rows around the given means
-        labels = family.nearest_means(rows.unlabelled(), set_index)
+        labels = seeding.nearest_means(rows.unlabelled(), set_index)
     else:
-        labels, seeds = named_partition(method, family.embed(rows), rows, family.k, rng)
-    parameters = starts_from(family, rows, labels, set_index)
-    if "means" in family.given and "weights" not in family.given:
+        labels, seeds = named_partition(method, seeding.coordinates(rows), rows, k, rng)
+    parameters = seeding.from_labels(rows, labels, set_index)
+    if "means" in seeding.given and "weights" not in seeding.given:
         # A given mean that no row is nearest to still gets a chance.
-        weights = np.maximum(parameters[:, : family.k], 1 / rows.summary.counted[:, None])
-        parameters[:, : family.k] = weights / weights.sum(axis=1, keepdims=True)
-    if seeds is not None and rows.known is None:
-        parameters = family.with_given(family.centred_on(parameters, rows, seeds))
+        weights = seeding.model.weights(parameters)
+        weights[:] = np.maximum(weights, 1 / rows.summary.counted[:, None])
+        weights /= weights.sum(axis=1, keepdims=True)
+    if seeds is not None and not rows.is_labelled:
+        parameters = seeding.centred_on(parameters, rows, seeds)
     return parameters

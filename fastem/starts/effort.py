@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..families.family import Array
+from ..components.batches import Array
 from ..sources.source import Source
 
 

@@ -1,23 +1,24 @@
 """Cross-validation of a fit: how well it predicts rows that it has not seen, and at what shrinkage it does so best.
 
 A fold's statistics are taken out of the whole's, and one M-step gives the fit without it. No fold is fitted anew,
-so this costs a few passes, and works for any family.
+so this costs a few passes, and works for any model.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from ..families import prior as priors
-from ..families.family import Array, Family
-from ..families.prior import Prior
+from ..components import prior as priors
+from ..components.batches import Array, take_mixtures
+from ..components.prior import Prior
 from ..kernels import sweep
+from ..models.mixture import MixtureModel
+from ..models.problem import suited_prior
 from ..sources.folds import Folds
 from ..sources.source import Source
 from .judge import best_choices, verdict
 
-LADDER = np.append(0, 4.0 ** np.arange(-4, 4))  # the shrinkages on offer, in a family's own unit
+LADDER = np.append(0, 4.0 ** np.arange(-4, 4))  # the shrinkages on offer, in the components' own unit
 # However sure a gain is, it is a reason to leave maximum likelihood only if it matters. In nats a row:
 WORTHWHILE = 0.02  # to the density
 WORTHWHILE_IN_OVERLAP = 0.001  # to the labels: errors feed back through them, by more than one M-step shows
@@ -28,17 +29,13 @@ M_STEP_ROWS = 64  # an M-step costs about as much as scoring so many rows
 CALL_WORK = 2**24  # multiply-adds that take about as long as the Python around one batch
 
 
-def _take(statistics: Any, mixtures: Array) -> Any:
-    return statistics._make(values[mixtures] for values in statistics)
-
-
 class Validation:
-    """The folds of one source, for one family."""
+    """The folds of one source, for one model."""
 
-    def __init__(self, family: Family, source: Source, most_rows: int = MOST_HELD_OUT) -> None:
-        self.family = family
+    def __init__(self, model: MixtureModel, source: Source, most_rows: int = MOST_HELD_OUT) -> None:
+        self.model = model
         self.source = source
-        self.folds = Folds(source, most_rows, most_folds=max(1, MOST_VALUES // family.size))
+        self.folds = Folds(source, most_rows, most_folds=max(1, MOST_VALUES // model.size))
 
     def assess(self, parameters: Array, set_index: Array, last: Prior, tune: bool) -> tuple[Prior, Array]:
         """A new prior for each fit, and the scores (fits, held-out rows) under it. `tune` seeks the best shrinkage."""
@@ -58,39 +55,34 @@ class Validation:
         return priors.joined(found)
 
     def _refits(self, parameters: Array, set_index: Array, last: Prior | None) -> Iterator[tuple[slice, "_Refits"]]:
-        step = max(1, MOST_VALUES // (len(self.folds) * self.family.size))
+        step = max(1, MOST_VALUES // (len(self.folds) * self.model.size))
         for start in range(0, len(parameters), step):
             span = slice(start, start + step)
             yield span, _Refits(self, parameters[span], set_index[span], last and last.take(span))
-
-
-def suited_prior(
-    family: Family, source: Source, parameters: Array, set_index: Array, last: Prior | None
-) -> tuple[Prior, Any]:
-    """The targets and the support for fits that ran under the `last` prior, and the fits' statistics."""
-    statistics = family.e_step(source, parameters, set_index)[1] or family.implied(parameters, set_index, None)
-    return family.prior(statistics, parameters, set_index, source.summary.sample_size[set_index], last), statistics
 
 
 class _Refits:
     """A batch of fits, each without each fold."""
 
     def __init__(self, validation: Validation, parameters: Array, set_index: Array, last: Prior | None) -> None:
-        self.family = family = validation.family
+        self.model = model = validation.model
         self.folds = folds = validation.folds
         self.parameters = parameters
         self.set_index = set_index
-        self.ladder = LADDER * family.shrinkage_unit()
-        self.shrinkage = np.full(len(set_index), family.shrinkage_unit()) if last is None else last.shrinkage
-        self.prior, whole = suited_prior(family, validation.source, parameters, set_index, last)
+        self.ladder = LADDER * model.shrinkage.unit
+        self.shrinkage = np.full(len(set_index), model.shrinkage.unit) if last is None else last.shrinkage
+        self.prior, whole = suited_prior(model, validation.source, parameters, set_index, last)
 
-        each = np.tile(np.arange(len(parameters)), len(folds))
+        each = np.tile(np.arange(len(parameters)), len(folds))  # the fit of each refit
+        repeated = parameters[each]
+        named = model.unpack(repeated)
+        whole = take_mixtures(whole, each)
+        held_out = model.e_step(folds, repeated, set_index[each])[1] or whole
         shares = folds.shares[:, set_index].ravel()
-        held_out = family.e_step(folds, parameters[each], set_index[each])[1] or _take(whole, each)
-        self.statistics = family.blend(_take(whole, each), held_out, (shares / (shares - 1))[:, None], parameters[each])
+        self.statistics = model.components.blend(whole, held_out, (shares / (shares - 1))[:, None], named)
         sizes = self.prior.sample_size[each] * (1 - shares)
-        self.fold_priors = family.prior(
-            self.statistics, parameters[each], set_index[each], sizes, last and last.take(each)
+        self.fold_priors = model.shrinkage.prior(
+            self.statistics, named, set_index[each], sizes, last and last.take(each)
         )
         self.tried: dict[int, Array] = {}  # the scores on each rung
 
@@ -101,8 +93,8 @@ class _Refits:
         refit = fold * count + fit
         set_index = self.set_index[fit]
         prior = self.fold_priors.take(refit)._replace(shrinkage=shrinkages[choice, fit])
-        parameters = self.family.m_step(_take(self.statistics, refit), self.parameters[fit], set_index, prior)
-        scores = self.folds.scores(self.family.job(parameters, set_index, self.folds.summary))
+        parameters = self.model.m_step(take_mixtures(self.statistics, refit), self.parameters[fit], set_index, prior)
+        scores = self.folds.scores(self.model.job(parameters, set_index, self.folds.summary))
         return np.where(np.isfinite(scores), scores, -np.inf).astype(float).reshape(choices, count, -1)
 
     def _try(self, rungs: list[int]) -> None:
@@ -116,7 +108,7 @@ class _Refits:
         """Cheap fits try the whole ladder at once. Dear ones walk up or down it from where they stand."""
         rungs = set(range(len(LADDER)))
         rows = self.folds.weights.shape[1] + M_STEP_ROWS * len(self.folds)
-        if len(LADDER) * len(self.parameters) * rows * self.family.work(self.folds.summary) < CALL_WORK:
+        if len(LADDER) * len(self.parameters) * rows * self.model.components.work() < CALL_WORK:
             self._try(sorted(rungs))
         wanted = set(np.searchsorted(self.ladder[:-1], self.shrinkage).tolist())
         while True:
@@ -132,7 +124,7 @@ class _Refits:
     def overlap(self) -> Array:
         """Whether the components of each fit overlap. One fold's rows are enough to tell."""
         rows = self.folds.parts[0].unlabelled()
-        job = self.family.job(self.parameters, self.set_index, rows.summary)
+        job = self.model.job(self.parameters, self.set_index, rows.summary)
         at_best = rows.labelled(rows.evaluate(job, sweep.LABELS))
         doubts = rows.evaluate(job, sweep.SCORES) - at_best.evaluate(job, sweep.SCORES)
         return np.average(doubts, axis=1, weights=rows.row_weights()[self.set_index]) > OVERLAP

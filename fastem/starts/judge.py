@@ -2,18 +2,12 @@
 
 import numpy as np
 
-from ..families.family import Array, Family
+from ..components.batches import Array
 from ..sources.folds import Folds
 
 STANDARD_ERRORS = 2  # chance passes it about one time in forty
 MOST_NATS = 30  # that one row may count for, so that an outlier cannot drown the rest
 ROUNDING = 1e-5  # nats a row: a smaller difference is no difference
-
-
-def flaws(family: Family, parameters: Array, spikes: Array, sizes: Array | int) -> Array:
-    """How many of each fit's `sizes` components are empty or spikes. Fewer flaws beat any likelihood."""
-    empty = 0 if family.prunes else sizes - np.count_nonzero(parameters[:, : family.k], axis=1)
-    return empty + spikes.sum(axis=1)
 
 
 def _losses(scores: Array, weights: Array) -> tuple[Array, Array]:

@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
-from ..families.family import Array, Family
+from ..components.batches import Array
 from ..kernels import sweep
+from ..models.mixture import MixtureModel
 from ..sources.source import Rows
 from .partitions import whitening
 
@@ -51,13 +52,13 @@ class _Groups:
 
 
 def propose_moves(
-    family: Family, rows: Rows, parameters: Array, set_index: Array, sizes: Array, spikes: Array, most: Array,
+    model: MixtureModel, rows: Rows, parameters: Array, set_index: Array, sizes: Array, spikes: Array, most: Array,
     rng: np.random.Generator, least_gain: float = DISTINCT,
 ) -> Moves:  # fmt: skip
     """For each mixture of `sizes` components, up to `most` moves that each promise more than they give up."""
-    x = family.embed(rows)[set_index]
+    x = model.components.coordinates(rows)[set_index]
     weights = rows.row_weights()[set_index]
-    labels = rows.evaluate(family.job(parameters, set_index, rows.summary), sweep.LABELS)
+    labels = rows.evaluate(model.job(parameters, set_index, rows.summary), sweep.LABELS)
     moves = latest = _moves(x, weights, labels, sizes, spikes, most, least_gain, rng)
     # One wide component may hold many isolated groups, and gain nothing until it has let go of them all.
     while least_gain >= ISOLATED and (latest.counts * (most - moves.counts)).any():

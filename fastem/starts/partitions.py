@@ -1,4 +1,4 @@
-"""Labellings of a sample, from which a family makes starts."""
+"""Labellings of a sample, from which starts are made."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from sklearn.utils.extmath import randomized_svd
 
-from ..families.family import Array, Family
+from ..components.base import Components
+from ..components.batches import Array
 from ..kernels.kmeans import Partitions, kmeans
 from ..sources.source import Rows
 
@@ -15,7 +16,8 @@ CAREFUL_LLOYD_STEPS = 12  # enough to rank the restarts, and EM does the rest
 MOST_LLOYD_STEPS = 100  # for init_params="kmeans", which nearly always settles sooner
 MOST_RESTARTS = 5  # more find little that the moves do not
 RESTART_WORK = 2**24  # multiply-adds in one Lloyd step of a view's restarts together: a few milliseconds
-MOST_VALUES, PRINCIPAL = 2**22, 64  # a larger sample keeps only so many of its widest directions
+MOST_VALUES = 2**22  # in a sample, beyond which k-means sees only its widest directions
+PRINCIPAL = 64  # those directions
 MOST_WHITENED = 1024  # columns: beyond this, their eigenvectors cost more than a fit
 COLLINEAR = 1e-6  # a direction with less variance, in standard units, holds only rounding error
 
@@ -72,16 +74,18 @@ def run_kmeans(
     jobs[:, 1] = sizes
     jobs[:, 2] = trials
     jobs[:, 3] = steps
-    weights = np.tile(rows.row_weights(), (len(x) // len(rows.summary.totals), 1))
+    weights = np.tile(rows.row_weights(), (len(x) // rows.summary.n_sets, 1))
     return kmeans(x, weights, jobs, rng.random((len(which), np.max(sizes), trials)), rows.n_jobs)
 
 
-def careful_partitions(family: Family, rows: Rows, set_index: Array, sizes: Array, rng: np.random.Generator) -> Array:
+def careful_partitions(
+    components: Components, rows: Rows, set_index: Array, sizes: Array, rng: np.random.Generator
+) -> Array:
     """The tightest of several k-means runs in each view: (views, problems, rows)."""
-    views = views_of(family.embed(rows), rows.row_weights())
+    views = views_of(components.coordinates(rows), rows.row_weights())
     count = len(views)
     n, d = views.shape[2:]
-    affordable = max(RESTART_WORK, n * family.work(rows.summary) / 4)  # or a little beside a pass of EM
+    affordable = max(RESTART_WORK, n * components.work() / 4)  # or a little beside a pass of EM
     restarts = int(np.clip(affordable // (n * d * sizes.max()), 1, MOST_RESTARTS))
     which = (np.arange(count)[:, None] * views.shape[1] + set_index).ravel()
     found = run_kmeans(
@@ -94,16 +98,11 @@ def careful_partitions(family: Family, rows: Rows, set_index: Array, sizes: Arra
     return found.labels[tightest].reshape(count, len(set_index), n)
 
 
-def casual_partitions(family: Family, rows: Rows, sizes: Array, count: int, rng: np.random.Generator) -> Array:
+def casual_partitions(x: Array, rows: Rows, sizes: Array, count: int, rng: np.random.Generator) -> Array:
     """The rows nearest to each of k-means++'s seeds, which vary far more than its results: (count, sizes, rows)."""
-    x = standardised(family.embed(rows), rows.row_weights())
+    x = standardised(x, rows.row_weights())
     labels = run_kmeans(x, rows, np.zeros(count * len(sizes), np.int64), np.tile(sizes, count), 0, rng).labels
     return labels.reshape(count, len(sizes), -1)
-
-
-def starts_from(family: Family, rows: Rows, labels: Array, set_index: Array) -> Array:
-    """A start for each labelling, which keeps to the user's labels and initial values."""
-    return family.with_given(family.from_labels(rows, agreeing_with(rows.known, labels, family.k), set_index))
 
 
 def named_partition(name: str, x: Array, rows: Rows, k: int, rng: np.random.Generator) -> tuple[Array, Array | None]:

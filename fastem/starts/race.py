@@ -6,18 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..components import prior as priors
+from ..components.batches import Array
+from ..components.prior import Prior
 from ..em import iterate
-from ..families import prior as priors
-from ..families.family import Array, Family, Problem
-from ..families.prior import Prior
+from ..models.problem import Problem, suited_prior
 from ..sources.source import Rows
 from ..stopping import Stopping
 from .effort import Effort
-from .holdout import Validation, suited_prior
-from .judge import flaws, verdict
+from .holdout import Validation
+from .judge import verdict
 from .moves import DISTINCT, ISOLATED, propose_moves
-from .partitions import careful_partitions, starts_from
+from .partitions import careful_partitions
 from .samples import Samples
+from .seeding import Seeding
 
 FIRST_RUN = Stopping(tol=1e-4, max_iter=20)  # enough to lose k-means' hard edges
 SHORT_RUN = Stopping(tol=1e-4, max_iter=12)  # after a move, most components are settled already
@@ -47,32 +49,31 @@ class Candidates(NamedTuple):
 class Stage:
     """The race on one sample of each data set."""
 
-    def __init__(self, family: Family, rows: Rows, effort: Effort) -> None:
-        self.family = family
+    def __init__(self, seeding: Seeding, rows: Rows, effort: Effort) -> None:
+        self.seeding = seeding
+        self.model = seeding.model
         self.rows = rows
         self.effort = effort
 
     @cached_property
     def validation(self) -> Validation:
         """Every row is held out in turn, since those of a rare cluster may decide a move."""
-        return Validation(self.family, self.rows, most_rows=sys.maxsize)
+        return Validation(self.model, self.rows, most_rows=sys.maxsize)
 
     def from_partitions(self, labels: Array, set_index: Array, shrinkage: Array) -> Candidates:
-        parameters = starts_from(self.family, self.rows, labels, set_index)
-        prior = suited_prior(self.family, self.rows, parameters, set_index, None)[0]._replace(shrinkage=shrinkage)
-        return Candidates(
-            parameters, set_index, np.full(len(set_index), -np.inf), np.zeros(prior.support.shape, bool), prior
-        )
+        parameters = self.seeding.from_labels(self.rows, labels, set_index)
+        prior = suited_prior(self.model, self.rows, parameters, set_index, None)[0]._replace(shrinkage=shrinkage)
+        unknown = np.full(len(set_index), -np.inf)
+        return Candidates(parameters, set_index, unknown, np.zeros(prior.support.shape, bool), prior)
 
     def run(self, step: str, fits: Candidates, stopping: Stopping = SHORT_RUN) -> Candidates:
         prior = fits.prior.resized(self.rows.summary.sample_size[fits.set_index])
         # With under ten rows for each parameter, most of what is gained late is overfitting.
-        stopping = stopping._replace(tol=stopping.tol * np.maximum(10 * self.family.size / prior.sample_size, 1))
-        result = iterate(
-            Problem(self.family, self.rows, fits.set_index, prior), fits.parameters, stopping, accelerate=True
-        )
+        stopping = stopping._replace(tol=stopping.tol * np.maximum(10 * self.model.size / prior.sample_size, 1))
+        problem = Problem(self.model, self.rows, fits.set_index, prior)
+        result = iterate(problem, fits.parameters, stopping, accelerate=True)
         self.effort.add(step, self.rows, fits.set_index, result.n_passes)
-        spikes = self.family.spikes(result.parameters, fits.set_index, prior)
+        spikes = self.model.spikes(result.parameters, fits.set_index, prior)
         return Candidates(result.parameters, fits.set_index, result.objective, spikes, prior)
 
     def assessed(self, fits: Candidates, tune: bool) -> tuple[Candidates, Array]:
@@ -87,15 +88,15 @@ class Stage:
         """
         fits, scores = self.assessed(fits, tune)
         index = np.arange(len(scores)).reshape(choices, -1).T
-        faults = flaws(self.family, fits.parameters, fits.spikes, self.family.k)
-        faults = np.where(self.family.valid(fits.parameters), faults, np.inf)[index]
+        faults = self.model.flaws(fits.parameters, fits.spikes, self.model.k)
+        faults = np.where(self.model.valid(fits.parameters), faults, np.inf)[index]
         scores = np.where((faults == faults.min(axis=1, keepdims=True))[..., None], scores[index], -np.inf)
         winners, best = verdict(scores, self.validation.folds, fits.set_index[index[:, 0]])
         return fits, index[:, 0] + len(index) * winners, index[:, 0] + len(index) * best
 
     def improved(self, leaders: Candidates, least_gain: float, rng: np.random.Generator) -> tuple[Candidates, bool]:
         """Each set's leader after all the moves that are accepted, and whether there were any."""
-        k = self.family.k
+        k = self.model.k
         count = len(leaders.set_index)
         any_accepted = False
         most = np.full(count, k)  # the moves to make at once
@@ -105,7 +106,7 @@ class Stage:
             spikes = leaders.spikes[set_index]
             sizes = np.full(len(set_index), k)
             moves = propose_moves(
-                self.family, self.rows, parameters, set_index, sizes, spikes, most[set_index], rng, least_gain
+                self.model, self.rows, parameters, set_index, sizes, spikes, most[set_index], rng, least_gain
             )
             most[set_index] = moves.counts
             set_index = set_index[moves.counts > 0]
@@ -133,19 +134,20 @@ class Stage:
         count = len(leaders.set_index)
         fits = self.run("moves", movers.followed_by(leaders) if isolated else leaders.followed_by(movers))
         stayers = np.arange(count)
-        sound = not flaws(self.family, leaders.parameters, leaders.spikes, self.family.k).any()
+        sound = not self.model.flaws(leaders.parameters, leaders.spikes, self.model.k).any()
         if sound and not isolated and (fits.objective[count:] < fits.objective[:count]).all():
             return fits.take(stayers), np.zeros(count, bool)  # they lose even on the rows that they have seen
         fits, winners, _ = self.judged(fits, 2, tune=not isolated)
         return fits.take(winners), (winners < count) == isolated
 
 
-def race(family: Family, samples: Samples, set_index: Array, rng: np.random.Generator, effort: Effort) -> Candidates:
+def race(seeding: Seeding, samples: Samples, set_index: Array, rng: np.random.Generator, effort: Effort) -> Candidates:
     """A start for each data set."""
-    stage = Stage(family, samples.first(), effort)
-    labels = careful_partitions(family, stage.rows, set_index, np.full(len(set_index), family.k), rng)
+    model = seeding.model
+    stage = Stage(seeding, samples.first(), effort)
+    labels = careful_partitions(model.components, stage.rows, set_index, np.full(len(set_index), model.k), rng)
     each = np.tile(set_index, len(labels))
-    fits = stage.from_partitions(labels.reshape(len(each), -1), each, np.full(len(each), family.shrinkage_unit()))
+    fits = stage.from_partitions(labels.reshape(len(each), -1), each, np.full(len(each), model.shrinkage.unit))
     fits = stage.run("k-means starts", stage.assessed(fits, tune=True)[0], FIRST_RUN)
     fits, winners, best = stage.judged(fits, len(labels), tune=True)
     leaders = stage.improved(fits.take(winners), DISTINCT, rng)[0]
@@ -153,19 +155,17 @@ def race(family: Family, samples: Samples, set_index: Array, rng: np.random.Gene
         return leaders
 
     for size in samples.larger_sizes():
-        stage = Stage(family, samples.of_size(size), effort)
+        stage = Stage(seeding, samples.of_size(size), effort)
         if winners[0] == best[0]:
             leaders = stage.run("larger sample", leaders, LONG_RUN)
         else:  # more rows can show that a lead which was not significant is real
-            fits, winners, best = stage.judged(
-                stage.run("larger sample", leaders.followed_by(fits.take(best)), LONG_RUN), 2
-            )
+            rivals = stage.run("larger sample", leaders.followed_by(fits.take(best)), LONG_RUN)
+            fits, winners, best = stage.judged(rivals, 2)
             leaders = fits.take(winners)
     # A rare cluster that is still missing shows among the rows that the leader explains worst.
     for _ in range(MOST_ROUNDS):
-        leaders, moved = Stage(family, samples.around(family, leaders.parameters), effort).improved(
-            leaders, ISOLATED, rng
-        )
+        stage = Stage(seeding, samples.around(model, leaders.parameters), effort)
+        leaders, moved = stage.improved(leaders, ISOLATED, rng)
         if not moved:
             break
     return leaders

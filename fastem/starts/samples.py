@@ -5,23 +5,20 @@ from functools import partial
 
 import numpy as np
 
-from ..families.family import FIRST_SET, Array, Family
+from ..components.batches import FIRST_SET, Array
 from ..kernels import sweep
-from ..kernels.launch import Job
+from ..kernels.job import Job
+from ..models.mixture import MixtureModel
 from ..sources.sampling import Sample, draw, lowest_scoring, of_each_label, union, with_stratum
 from ..sources.source import Rows, Source
 from .partitions import run_kmeans
+from .seeding import Seeding
 
-FIRST_ROWS = 2048  # a pass over fewer takes no less time, for the Python around it
 GROWTH = 4  # so that all the earlier samples together cost a third of the last
 MOST_VALUES = 2**20  # in a later sample, counting 8 more for each row
 UNUSUAL_SHARE = 16  # one row in so many of the first sample is there for being unusual
 ROWS_OF_A_LABEL = 32  # enough to place a component
 ROUGH_LLOYD_STEPS = 8  # this fit need only show which rows are far out
-
-
-def first_size(family: Family) -> int:
-    return max(FIRST_ROWS, family.k * family.rows_needed())
 
 
 def _scores(job: Job, rows: Rows) -> Array:
@@ -31,25 +28,22 @@ def _scores(job: Job, rows: Rows) -> Array:
 class Samples:
     """A uniform sample misses a cluster of a few rows. So each also holds the rows that a fit explains worst."""
 
-    def __init__(self, family: Family, source: Source, rng: np.random.Generator) -> None:
+    def __init__(self, seeding: Seeding, source: Source, rng: np.random.Generator) -> None:
         self.source = source
         self.seed = int(rng.integers(2**32))
-        self.size = first_size(family)
-        self.is_large = len(source.summary.totals) == 1 and source.summary.counted[0] > 1.5 * self.size
+        self.size = seeding.first_rows
+        self.is_large = source.summary.n_sets == 1 and source.summary.counted[0] > 1.5 * self.size
         self.unusual: Sample | None = None
         if self.is_large:
-            if isinstance(source, Rows) and source.known is not None:
+            if isinstance(source, Rows) and source.is_labelled:
                 self.unusual = of_each_label(source, ROWS_OF_A_LABEL)
             rows = self.of_size(self.size)
-            rough = family.rough()
-            x = family.embed(rows)
-            scales = family.local_scales()
-            view = x if scales is None else x / scales[:, None]
-            labels = run_kmeans(view, rows, FIRST_SET, family.k, ROUGH_LLOYD_STEPS, rng).labels
+            rough, x = seeding.rough(rows)
+            labels = run_kmeans(x, rows, FIRST_SET, rough.k, ROUGH_LLOYD_STEPS, rng).labels
             self._add_worst_rows(rough, rough.from_labels(rows, labels, FIRST_SET))
 
-    def _add_worst_rows(self, family: Family, parameters: Array) -> None:
-        scores = partial(_scores, family.job(parameters, FIRST_SET, self.source.summary))
+    def _add_worst_rows(self, model: MixtureModel, parameters: Array) -> None:
+        scores = partial(_scores, model.job(parameters, FIRST_SET, self.source.summary))
         worst = lowest_scoring(self.source, scores, self.size // UNUSUAL_SHARE)
         self.unusual = worst if self.unusual is None else union(self.unusual, worst)
 
@@ -63,7 +57,7 @@ class Samples:
         return sample.as_rows(source)
 
     def first(self) -> Rows:
-        if len(self.source.summary.totals) > 1:
+        if self.source.summary.n_sets > 1:
             assert isinstance(self.source, Rows)
             return self.source
         return self.of_size(self.size if self.is_large else int(self.source.summary.counted[0]))
@@ -78,10 +72,10 @@ class Samples:
             if size * (summary.n_features + 8) > MOST_VALUES:
                 return
 
-    def around(self, family: Family, parameters: Array) -> Rows:
+    def around(self, model: MixtureModel, parameters: Array) -> Rows:
         """The largest sample, which from now on also holds the rows that this fit explains worst."""
         sizes = list(self.larger_sizes())
         if not sizes:
             return self.of_size(int(self.source.summary.counted[0]))
-        self._add_worst_rows(family, parameters)
+        self._add_worst_rows(model, parameters)
         return self.of_size(sizes[-1])

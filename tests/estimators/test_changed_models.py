@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 import fastem
 from examples.gamma_family import Gamma
 from fastem import GaussianMixture
-from fastem.families.family import FIRST_SET
+from fastem.components.batches import FIRST_SET
 from fastem.kernels import sweep
 from fastem.sources.validation import InputRules, as_rows
 from tests.helpers import blobs
@@ -121,7 +121,7 @@ def test_a_family_whose_statistics_change_width_is_refused():
 
 def test_no_kernel_runs_on_data_of_another_width():
     rows = as_rows(np.c_[X, X], InputRules())
-    job = GaussianMixture(3, random_state=0).fit(X)._normals(sweep.SCORES).job(FIRST_SET, rows.summary)
+    job = GaussianMixture(3, random_state=0).fit(X)._fitted().normals(sweep.SCORES).job(FIRST_SET, rows.summary)
     with pytest.raises(ValueError, match="6 columns"):
         rows.evaluate(job, sweep.SCORES)
 

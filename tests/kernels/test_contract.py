@@ -1,4 +1,6 @@
-"""Every kernel gives the reference's results, and takes just the shortcuts that it asks for."""
+"""Every kernel gives the reference's results, adds to the tile over its own columns, and takes just its shortcuts."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
@@ -7,107 +9,179 @@ from scipy import sparse, stats
 from scipy.special import logsumexp, softmax
 
 from fastem import reference
-from fastem.families.distributions import Poisson
-from fastem.families.exponential import Exponential
-from fastem.families.family import FIRST_SET
-from fastem.families.normals import Normals, factorise
-from fastem.families.structure import Structure
-from fastem.families.student import StudentNormals
+from fastem.components.batches import FIRST_SET
+from fastem.components.distributions import Poisson
+from fastem.components.exponential import Exponential, UsedColumns
+from fastem.components.normals import Normals
+from fastem.components.structure import Structure
+from fastem.components.student import StudentNormals
 from fastem.kernels import sweep
-from fastem.kernels.kernel import CUTOFF, KERNELS
+from fastem.kernels.job import Job, layouts
+from fastem.kernels.product import Product, of_side, side_by_side
+from fastem.kernels.warm import DENSE_KERNELS, SPARSE_KERNELS
 from fastem.sources.validation import InputRules, as_rows
 from tests.helpers import run_python
 
 K, D, DOF = 16, 48, 5.0  # large enough for every shortcut to pay
-KINDS = {"tied": "tied", "spherical": "spherical", "diagonal": "diag", "student_diagonal": "diag"}
+NAMES = [kernel.name for kernel in DENSE_KERNELS + SPARSE_KERNELS]
+GATHERING = {"Full", "Diagonal", "Spherical", "Tied", "Linear"}
+KINDS = {
+    "Tied": "tied",
+    "Spherical": "spherical",
+    "Diagonal": "diag",
+    "HeavyTailedDiagonal": "diag",
+    "IndependentTails": "diag",
+}
+WEIGHTS = np.random.default_rng(1).dirichlet(np.full(K, 9))
+
+
+class Case(NamedTuple):
+    job: Job
+    X: Any
+    log_density: np.ndarray  # the reference's
+    row_weights: Any = 1.0  # what weighs each row's moments, beside its responsibility
+
+    @property
+    def rows(self):
+        return as_rows(self.X, InputRules(missing=True))
+
+    @property
+    def log_joint(self):
+        return np.log(WEIGHTS) + self.log_density
+
+    def last_column(self, statistics, responsibilities, cutoff=0.0):
+        """Each component's weighted deviations in one column: the kernel's sum, and that of rows above a cutoff."""
+        column = (self.X.toarray() if sparse.issparse(self.X) else self.X)[:, -1:]
+        weights = np.where(responsibilities > cutoff, responsibilities, 0) * self.row_weights
+        if "totals" in statistics:
+            return statistics["totals"][0, :, -1], (weights * column).mean(axis=0)
+        centres = layouts(self.job.kernel, K, D)[0].unpack(self.job.parameters)["centres"][0, :, -1]
+        masses = statistics.get("masses", statistics["counts"])[0]
+        return masses * (statistics["means"][0, :, -1] - centres), (weights * (column - centres)).mean(axis=0)
 
 
 def case(name, spread, n=600):
-    """A job for the kernel, its rows, the reference's log joint, and the rows as each component's moments see them."""
     rng = np.random.default_rng(0)
-    weights, means = rng.dirichlet(np.full(K, 9)), spread * rng.normal(size=(K, D))
+    means = spread * rng.normal(size=(K, D))
     centres = means[rng.integers(K, size=n)]
-    if name in ("linear", "sparse"):
-        X, components = rng.poisson(np.exp(centres / 2)).astype(float), reference.Poisson(np.exp(means / 2))
-        rows = as_rows(sparse.csr_array(X) if name == "sparse" else X, InputRules())
-        family = Exponential(Poisson(), K, D, np.zeros(1))
-        job = family.job(family.pack(weights[None], components.means[None]), FIRST_SET, rows.summary)
-        return job, rows, np.log(weights) + components.log_density(X) - Poisson().log_base(X)[:, None], X
+    log_weights = np.log(WEIGHTS)[None]
+    if name.endswith("Linear"):
+        X = rng.poisson(np.exp(centres / 2)).astype(float)
+        poisson = reference.Poisson(np.exp(means / 2))
+        log_density = poisson.log_density(X) - Poisson().log_base(X)[:, None]
+        X = sparse.csr_array(X) if name == "SparseLinear" else X
+        components = Exponential(Poisson(), K, UsedColumns(D), np.zeros(1))
+        parameters = {"weights": WEIGHTS[None], "means": poisson.means[None]}
+        return Case(
+            components.job(parameters, log_weights, FIRST_SET, as_rows(X, InputRules()).summary), X, log_density
+        )
 
-    X, kind = centres + rng.normal(size=(n, D)), "diag" if name == "student_independent" else KINDS.get(name, "full")
+    X = centres + rng.normal(size=(n, D))
+    kind = KINDS.get(name, "full")
     variances = rng.uniform(0.9, 1.1, (K, D))
     matrices = variances[..., None] * np.eye(D) + 0.02
     covariances = {"full": matrices, "tied": matrices[0], "diag": variances, "spherical": variances[:, 0]}[kind]
     structure = Structure.named(kind, K, D)
-    parts = weights[None], means[None], *factorise(structure.from_public(covariances)[None])
-    density = reference.Gaussian(means, covariances, kind).log_density(X)
-    normals, seen = Normals(*parts).within(structure), X
-    if name == "student_independent":
-        normals = StudentNormals(*parts, np.full((1, K), DOF), independent=True)
-        density = stats.t.logpdf(X[:, None], DOF, means, np.sqrt(variances)).sum(axis=2)
-    elif name.startswith("student"):
-        normals = StudentNormals(*parts, np.full((1, K), DOF))
-        density = reference.StudentT(means, covariances, np.full(K, DOF), kind).log_density(X)
-    elif name == "missing":
-        density = reference.Gaussian(means[:, 1:], matrices[:, 1:, 1:]).log_density(X[:, 1:])
-        X = np.c_[np.full(n, np.nan), X[:, 1:]]
-    rows = as_rows(X, InputRules(missing=True))
-    return normals.job(FIRST_SET, rows.summary), rows, np.log(weights) + density, seen
+    factors = structure.form.factors(structure.from_public(covariances)[None])
+    normals = Normals(structure, WEIGHTS[None], log_weights, means[None], factors)
+    log_density = reference.Gaussian(means, covariances, kind).log_density(X)
+    row_weights = 1.0
+    if name == "IndependentTails":
+        normals = StudentNormals(normals, np.full((1, K), DOF), independent=True)
+        log_density = stats.t.logpdf(X[:, None], DOF, means, np.sqrt(variances)).sum(axis=2)
+    elif name.startswith("HeavyTailed"):
+        normals = StudentNormals(normals, np.full((1, K), DOF))
+        log_density = reference.StudentT(means, covariances, np.full(K, DOF), kind).log_density(X)
+        row_weights = (DOF + D) / (DOF + reference._distances(X, means, covariances, kind)[0])
+    elif name == "Missing":
+        log_density = reference.Gaussian(means[:, 1:], matrices[:, 1:, 1:]).log_density(X[:, 1:])
+        X[:, 0] = np.nan
+    job = normals.job(FIRST_SET, as_rows(X, InputRules(missing=True)).summary)
+    return Case(job, X, log_density, row_weights)
 
 
-def last_column_sums(job, rows, responsibilities, X, cutoff=0.0):
-    """The kernel's first moments of one column, and the reference's from the responsibilities above a cutoff."""
-    sums, name = job.named(rows.sweep(job), D), job.kernel.name
-    found = (sums["first"] if "first" in sums else sums["first_by_column"].swapaxes(1, 2))[0, :, -1]
-    weights = np.where(responsibilities > cutoff, responsibilities, 0)
-    if name.startswith("student"):  # which weighs each row by its expected precision
-        factors, deviations = job.components.factors[0], X[:, None] - job.components.means[0]
-        whitened = deviations * factors if name.endswith("diagonal") else np.einsum("kij,nkj->nki", factors, deviations)
-        weights = weights * (DOF + D) / (DOF + (whitened**2).sum(axis=2))
-    centres = job.components.centres[0]
-    centre = 0 if not centres.size else centres[:, -1] if len(centres) == K else centres[0, -1]
-    return found, (weights * (X[:, -1:] - centre)).mean(axis=0)
-
-
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("spread", [0.15, 3.0], ids=["overlapping", "apart"])
 def test_the_kernel_matches_the_reference(name, spread):
-    job, rows, log_joint, X = case(name, spread)
-    responsibilities = softmax(log_joint, axis=1)
-    assert job.kernel is KERNELS[name]
-    assert_allclose(rows.evaluate(job, sweep.LOG_JOINT)[0], log_joint, rtol=1e-10)
-    assert_allclose(rows.evaluate(job, sweep.PROBABILITIES)[0], responsibilities, rtol=1e-8, atol=1e-300)
-    if name != "student_independent":  # which only predicts
-        sums = job.named(rows.sweep(job), D)
-        assert_allclose(sums["log_likelihood"], logsumexp(log_joint, axis=1).mean(), rtol=1e-10)
-        assert_allclose(sums["counts"][0], responsibilities.mean(axis=0))
-        assert_allclose(*last_column_sums(job, rows, responsibilities, X), atol=1e-10)
+    job, *_ = one = case(name, spread)
+    responsibilities = softmax(one.log_joint, axis=1)
+    assert job.kernel.name == name
+    assert_allclose(one.rows.evaluate(job, sweep.LOG_JOINT)[0], one.log_joint, rtol=1e-10)
+    assert_allclose(one.rows.evaluate(job, sweep.PROBABILITIES)[0], responsibilities, rtol=1e-8, atol=1e-300)
+    log_likelihood, statistics = job.read(one.rows.sweep(job))
+    assert_allclose(log_likelihood, logsumexp(one.log_joint, axis=1).mean(), rtol=1e-10)
+    assert_allclose(statistics["counts"][0], responsibilities.mean(axis=0))
+    assert_allclose(*one.last_column(statistics, responsibilities), atol=1e-10)
 
 
-@pytest.mark.parametrize("name", sorted(KERNELS.keys() - {"student_independent"}))
+@pytest.mark.parametrize("name", NAMES)
 def test_rows_are_skipped_only_by_a_kernel_that_gathers(name):
     """A cutoff far above rounding shows in the sums, just where rows really are left out."""
-    job, rows, log_joint, X = case(name, 0.4)
-    job.components.terms[:, CUTOFF] = 0.4
-    responsibilities = softmax(log_joint, axis=1)
-    found, gathered = last_column_sums(job, rows, responsibilities, X, cutoff=0.4)
-    dense = last_column_sums(job, rows, responsibilities, X)[1]
+    job, *_ = one = case(name, 0.4)
+    layouts(job.kernel, K, D)[0].unpack(job.parameters)["cutoff"][:] = 0.4
+    responsibilities = softmax(one.log_joint, axis=1)
+    statistics = job.read(one.rows.sweep(job))[1]
+    found, gathered = one.last_column(statistics, responsibilities, cutoff=0.4)
+    dense = one.last_column(statistics, responsibilities)[1]
     assert abs(gathered - dense).max() > 1e-5
-    assert_allclose(
-        found, gathered if name in ("full", "diagonal", "spherical", "tied", "linear") else dense, atol=1e-10
-    )
+    assert_allclose(found, gathered if name in GATHERING else dense, atol=1e-10)
 
 
 def test_distances_are_given_up_only_by_a_kernel_that_asks():
     code = """
-    from fastem.kernels import gaussian, sweep
-    from tests.kernels.test_contract import KERNELS, case
-    is_hopeless, answers = gaussian._is_hopeless, []
-    gaussian._is_hopeless = lambda *arguments: answers.append(is_hopeless(*arguments)) or answers[-1]
-    for name in KERNELS:
-        job, rows, _, _ = case(name, 30.0 if "linear" != name != "sparse" else 3.0, n=1)
+    from fastem.kernels import diagonal, full, sweep
+    from tests.kernels.test_contract import NAMES, case, product
+    is_hopeless, answers = full.is_hopeless, []
+    full.is_hopeless = diagonal.is_hopeless = lambda *arguments: answers.append(is_hopeless(*arguments)) or answers[-1]
+    cases = [case(name, 3.0 if "Linear" in name else 30.0, n=1) for name in NAMES]
+    for one in *cases, product(cases[0], cases[1]):
         answers.clear()
-        rows.evaluate(job, sweep.SCORES)
-        print(name if any(answers) else "")
+        one.rows.evaluate(one.job, sweep.SCORES)
+        print(one.job.kernel.name if any(answers) else "")
     """
-    assert sorted(run_python(code, NUMBA_DISABLE_JIT=1).split()) == ["diagonal", "full"]
+    assert sorted(run_python(code, NUMBA_DISABLE_JIT=1).split()) == ["Diagonal", "Full"]
+
+
+def product(left, right):
+    """The two cases' columns side by side."""
+    kernel = Product(left.job.kernel, right.job.kernel, D)
+    parts = [layouts(one.job.kernel, K, D)[0].unpack(one.job.parameters) for one in (left, right)]
+    constant = left.job.constant + right.job.constant - np.log(WEIGHTS)
+    fields = {"constant": constant, "cutoff": parts[0]["cutoff"], "boundary": np.empty((1, 0))} | side_by_side(*parts)
+    job = Job(kernel, 2 * D, layouts(kernel, K, 2 * D)[0].pack(fields), constant, FIRST_SET)
+    return Case(job, np.c_[left.X, right.X], left.log_density + right.log_density)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("Linear", "Full"),
+        ("Spherical", "Tied"),
+        ("Tied", "Spherical"),
+        ("HeavyTailedDiagonal", "Missing"),
+        ("Missing", "HeavyTailedFull"),
+        ("Full", "Diagonal"),
+        ("Diagonal", "Linear"),
+        ("Linear", "IndependentTails"),
+    ],
+    ids="-".join,
+)
+def test_a_density_adds_to_the_tile_over_its_own_columns(names):
+    parts = [case(name, 0.4) for name in names]
+    job, *_ = both = product(*parts)
+    assert_allclose(both.rows.evaluate(job, sweep.LOG_JOINT)[0], both.log_joint, rtol=1e-10)
+    statistics = job.read(both.rows.sweep(job))[1]
+    for side, part in zip(("left", "right"), parts, strict=True):
+        assert_allclose(*part.last_column(of_side(side, statistics), softmax(both.log_joint, axis=1)), atol=1e-10)
+
+
+def test_a_product_writes_each_parts_layout():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    inputs = side_by_side(
+        {"natural": np.full((1, 1, 1), 2.0)},
+        {"means": np.ones((1, 1, 2)), "factors": np.full((1, 1, 2), 3.0), "centres": np.full((1, 1, 2), 0.5)},
+    )
+    kernel = Product(case("Linear", 1, n=1).job.kernel, case("Spherical", 1, n=1).job.kernel, 1)
+    job = Job.of(kernel, 3, inputs, np.zeros((1, 1)), np.ones((1, 1)), FIRST_SET)
+    want = 2 * X[:, 0] - 4.5 * ((X[:, 1:] - 1) ** 2).sum(axis=1)
+    assert_allclose(as_rows(X, InputRules()).evaluate(job, sweep.SCORES)[0], want)

@@ -96,7 +96,7 @@ def test_processes_fill_a_cold_cache_at_once_and_an_upgrade_ignores_it(package):
             "-5e+299" in out for out in pool.map(lambda _: run_python(ONE_KERNEL, package, NUMBA_CACHE_DIR=cache), "ab")
         )
     run_python(NO_COMPILING + ONE_KERNEL, package, NUMBA_CACHE_DIR=cache)
-    callee = package / "fastem" / "kernels" / "gaussian.py"
+    callee = package / "fastem" / "kernels" / "distances.py"
     callee.write_text(callee.read_text().replace("FAR = 1e300", "FAR = 1e200"))
     assert "-5e+199" in run_python(ONE_KERNEL, package, NUMBA_CACHE_DIR=cache)
 
@@ -148,13 +148,19 @@ except KeyboardInterrupt:
 
 def test_precompile_asks_for_every_variant_that_a_fit_can_use(monkeypatch):
     from fastem.kernels import warm
+    from fastem.kernels.kernel import Kernel
 
     asked = set()
-    monkeypatch.setattr(warm.sweep, "compiled", lambda name, data, precision: asked.add((name, data, precision.char)))
+    monkeypatch.setattr(warm.sweep, "compiled", lambda kernel, data, real: asked.add((kernel.name, data, real.char)))
     monkeypatch.setattr(warm, "in_parallel", lambda *_: None)
     warm.precompile()
-    assert {("full", "d", "d"), ("tied", "f", "f"), ("missing", "f", "d"), ("sparse", "csr_i", "d")} <= asked
-    assert {name for name, _, _ in asked} == set(warm.KERNELS)
+    assert {("Full", "d", "d"), ("Tied", "f", "f"), ("Missing", "f", "d"), ("SparseLinear", "csr_i", "d")} <= asked
+    assert {name for name, _, _ in asked} >= kinds_of(Kernel) - {"HeavyTailed", "Product"}  # which wrap others
+
+
+def kinds_of(base):
+    ours = [kind for kind in base.__subclasses__() if kind.__module__.startswith("fastem")]
+    return {kind.__name__ for kind in ours}.union(*map(kinds_of, ours))
 
 
 def test_a_fit_leaves_multiprocessing_and_openmp_as_they_were():
@@ -238,7 +244,7 @@ os.access = lambda path, mode: not mode & os.W_OK
 
 
 def test_an_upgraded_zip_does_not_load_the_old_kernels(package, tmp_path_factory):
-    folder, callee = tmp_path_factory.mktemp("zipped"), package / "fastem" / "kernels" / "gaussian.py"
+    folder, callee = tmp_path_factory.mktemp("zipped"), package / "fastem" / "kernels" / "distances.py"
     for far in "300", "200":
         callee.write_text(callee.read_text().replace("FAR = 1e300", f"FAR = 1e{far}"))
         archive = shutil.make_archive(folder / "library", "zip", package)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastem
 from fastem import GaussianMixture
-from fastem.families.gaussian import Gaussian
+from fastem.components.gaussian import Gaussian
 from tests.helpers import IGNORE_CONVERGENCE, TEXTBOOK, assert_same_fit, blobs, same_partition, start
 
 pytestmark = pytest.mark.filterwarnings(IGNORE_CONVERGENCE)
@@ -55,7 +55,7 @@ def test_a_worker_may_end_in_mid_fit(client, monkeypatch):
     want, lazy, m_step, steps = (
         GaussianMixture(**SETTINGS).fit(X),
         (da.from_array(X, 1000) + 0).persist(),
-        Gaussian.m_step,
+        Gaussian.maximise,
         [],
     )
     wait(lazy)
@@ -67,7 +67,7 @@ def test_a_worker_may_end_in_mid_fit(client, monkeypatch):
             client.run(os._exit, 0, workers=[victim], on_error="ignore")
         return m_step(*arguments)
 
-    monkeypatch.setattr(Gaussian, "m_step", ending_a_worker)
+    monkeypatch.setattr(Gaussian, "maximise", ending_a_worker)
     assert_same_fit(GaussianMixture(**SETTINGS).fit(lazy), want, 1e-10)
     assert victim not in client.nthreads()
 

@@ -97,11 +97,11 @@ def test_xarray_in_memory_is_in_memory():
 def test_blocks_are_bounded_whatever_the_chunks(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 300)
     for chunks, rows in ((700, 1), 100), ((30, 3), 90):
-        assert max(len(x) for x, _ in blocks.Slices(zarr.array(X, chunks=chunks))) == rows
+        assert max(len(x) for x, _ in blocks.Slices(zarr.array(X, chunks=chunks), {})) == rows
 
 
 def test_dask_results_are_combined_on_the_workers_in_order(monkeypatch):
-    source = distributed.DaskBlocks(da.from_array(X, (7, 3)), None, InputRules())
+    source = distributed.DaskBlocks(da.from_array(X, (7, 3)), {}, InputRules())
     monkeypatch.setattr(dask, "compute", None)  # which would gather every block's
     assert source.reduce(lambda rows: [rows.index], list.__add__) == list(range(100))
 

@@ -1,0 +1,110 @@
+"""What every kind of component provides."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ..kernels.fields import Shapes
+from ..kernels.job import Job
+from ..sources.source import DataSummary, Rows, Source, Sweepable
+from .batches import Array, Named, blended_counts, per_component, shares_of
+from .prior import Prior, Shrinkage
+
+
+class Components(ABC):
+    """The k densities of a mixture, apart from how they are mixed. A new kind needs only the three abstract methods.
+
+    Each method works on a batch of mixtures, and `set_index` gives the data set of each.
+
+    `parameters` holds the fields that `shapes` names. It also has the mixing's "weights", to be read and not changed.
+    `statistics` are averages over the rows, and always include each component's "counts".
+    """
+
+    shrinkage = Shrinkage()
+    shared: tuple[str, ...] = ()  # the parameters of which all components have one between them
+
+    def __init__(self, k: int, d: int, shapes: Shapes) -> None:
+        self.k = k
+        self.d = d
+        self.shapes = shapes
+
+    @abstractmethod
+    def job(self, parameters: Named, log_weights: Array, set_index: Array, summary: DataSummary) -> Job:
+        """The kernel for these data, with the numbers that it needs."""
+
+    @abstractmethod
+    def maximise(self, statistics: Named, parameters: Named, set_index: Array, prior: Prior | None) -> Named:
+        """The M-step. The statistics include "shares", from `shares_of`. An empty component keeps its parameters."""
+
+    @abstractmethod
+    def broad(self, set_index: Array) -> Named:
+        """Parameters under which every component is alike, and covers the data."""
+
+    def expect(
+        self, source: Sweepable, parameters: Named, log_weights: Array, set_index: Array, prior: Prior | None
+    ) -> tuple[Array, Named | None]:
+        """The E-step: the mean log-likelihood of the rows and any pseudo-rows, and the statistics.
+
+        Invalid parameters get NaN. If all in the batch are invalid, there may be no statistics.
+        """
+        job = self.job(parameters, log_weights, set_index, source.summary)
+        return job.read(source.sweep(job))
+
+    def log_likelihood(self, source: Source, parameters: Named, log_weights: Array, set_index: Array) -> Array:
+        """The mean over the rows, with no prior or penalty."""
+        job = self.job(parameters, log_weights, set_index, source.summary)
+        return job.read(source.sweep(job))[0]
+
+    def is_penalised(self, parameters: Named, set_index: Array) -> bool:
+        """Whether the E-step's objective is below that, even with no prior."""
+        return False
+
+    # Starting
+
+    def coordinates(self, rows: Rows) -> Array:
+        """Dense, finite values (sets, rows, any) in which k-means makes sense."""
+        return rows.x.astype(float)
+
+    def from_labels(self, rows: Rows, set_index: Array, given: Named) -> tuple[Array, Named]:
+        """The shares and the parameters of rows that all have labels. `given` holds the user's initial values."""
+        even = np.full((len(set_index), self.k), 1 / self.k)
+        broad = self.broad(set_index) | {"weights": even}
+        statistics = self.expect(rows, broad, np.log(even), set_index, None)[1]
+        assert statistics is not None
+        shares = shares_of(statistics["counts"])
+        return shares, self.maximise(statistics | {"shares": shares}, broad, set_index, None)
+
+    def work(self) -> float:
+        """Roughly the multiply-adds of a pass, for each row."""
+        return self.k * (4 * self.d + 24)
+
+    # Staying among legal parameters
+
+    def valid(self, parameters: Named) -> Array | bool:
+        """Which mixtures' parameters, if they are finite, give a density."""
+        return True
+
+    def make_feasible(self, parameters: Named, set_index: Array) -> None:  # noqa: B027
+        """Move starts, in place, inside any bounds that the M-step keeps to."""
+
+    def constrain(self, proposals: Named, plain: Named, set_index: Array) -> None:  # noqa: B027
+        """Move extrapolated parameters, in place, back among the legal ones. `plain` are the M-step's."""
+
+    def scales(self, parameters: Named) -> Named:
+        """What multiplies a change in each parameter to make it free of units."""
+        return {name: np.ones_like(parameters[name]) for name in self.shapes}
+
+    def spikes(self, parameters: Named, set_index: Array, prior: Prior | None) -> Array:
+        """Which components, (mixtures, k), have collapsed, so that their likelihood is an artefact."""
+        return np.zeros(parameters["weights"].shape, bool)
+
+    # Streams and folds
+
+    def blend(self, old: Named, new: Named, step: Array, parameters: Named) -> Named:
+        """Old statistics, moved a share `step` (mixtures, 1) of the way to new ones. A negative step removes rows."""
+        sums = {name: old[name] + per_component(step, old[name]) * (new[name] - old[name]) for name in old}
+        return sums | {"counts": blended_counts(old["counts"], new["counts"], step)[0]}
+
+    def implied(self, parameters: Named, set_index: Array, prior: Prior | None) -> Named:
+        """Statistics from which the M-step would give these parameters. Streams and shrinkage need them."""
+        raise NotImplementedError(f"{type(self).__name__} components cannot learn from a stream.")

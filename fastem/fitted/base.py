@@ -1,0 +1,115 @@
+"""What every fitted mixture can say."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from ..components.batches import Array, Named
+from ..components.prior import Prior
+from ..models.mixture import MixtureModel
+from ..sources.source import Rows
+from ..sources.validation import InputRules
+
+Sampler = Callable[[int, int, np.random.Generator], Array]  # (component, n_samples, rng)
+
+
+class Fitted(ABC):
+    """A snapshot of an estimator's `attributes` and settings. `name` is its class's, and `rules` say what it takes."""
+
+    def __init__(self, name: str, attributes: Mapping[str, Any], rules: InputRules) -> None:
+        if "means_" not in attributes:
+            raise NotFittedError(f"This {name} has no parameters yet: call fit first.")
+        self.name = name
+        self.attributes = dict(attributes)
+        self.rules = rules
+        self.recorded = attributes.get("fitted_settings_", {})
+        self.means = np.asarray(attributes["means_"], float)
+        if self.means.ndim != 2 or not self.means.size:
+            raise ValueError(f"means_ must have a row for each component, but has shape {self.means.shape}.")
+        self.k, self.d = self.means.shape
+        self.weights = self.array("weights_", (self.k,))
+        if not self.weights.min() >= 0:
+            raise ValueError("weights_ must not be negative or NaN.")
+
+    def updated(self, attributes: Mapping[str, Any]) -> Self:
+        return type(self)(self.name, self.attributes | dict(attributes), self.rules)
+
+    def array(self, name: str, *shapes: tuple[int, ...]) -> Array:
+        """A public attribute that has one of these shapes."""
+        if name not in self.attributes:
+            raise ValueError(f"This {self.name} has means_ but no {name}. Set all its parameters, or none.")
+        values = np.asarray(self.attributes[name], float)
+        if values.shape not in shapes:
+            raise ValueError(
+                f"{name} has shape {values.shape}, but means_ of shape {self.means.shape} and the settings "
+                f"need {shapes[0]}."
+            )
+        return values
+
+    def setting(self, name: str) -> Any:
+        """A setting as it was for the fit, which `set_params` cannot reach."""
+        return self.recorded[name] if name in self.recorded else self.attributes[name]
+
+    def settings(self) -> dict[str, Any]:
+        """Those that give the attributes their meaning."""
+        recorded = {name: value for name, value in self.recorded.items() if name in self.attributes}
+        return recorded | {"n_components": self.k}
+
+    @property
+    def was_fitted(self) -> bool:
+        """Or else its parameters were set by hand."""
+        return "n_samples_seen_" in self.attributes
+
+    @property
+    def is_float32(self) -> bool:
+        return getattr(self.attributes["means_"], "dtype", None) == np.float32
+
+    @property
+    def width(self) -> int:
+        """The columns of its data."""
+        return self.d
+
+    @abstractmethod
+    def evaluate(self, rows: Rows, want: int) -> Array:
+        """One of the sweep's results for each row."""
+
+    @abstractmethod
+    def sampler(self) -> Sampler: ...
+
+    @abstractmethod
+    def parameters(self, model: MixtureModel) -> Named:
+        """As a batch of one, for a model that goes on from here."""
+
+    def prior(self, model: MixtureModel, sample_size: Array) -> Prior | None:
+        """The prior of the fit, for data sets of these sizes."""
+        if not np.any(self.attributes.get("pseudo_rows_", 0)):
+            return None
+        shrinkage = np.array([self.attributes["shrinkage_"]])
+        support = self.array("pseudo_rows_", (self.k,))[None]
+        prior = Prior(shrinkage, support, self.attributes["shrinkage_targets_"][None], np.ones(1))
+        return prior.take(np.zeros(len(sample_size), int))._replace(sample_size=sample_size)
+
+    def require_continuable(self) -> None:
+        """That the estimator's present settings can go on from these parameters."""
+        asked = self.attributes["n_components"]
+        if self.k != asked:
+            raise ValueError(
+                f"warm_start and partial_fit cannot change n_components from {self.k} to {asked}. "
+                "Fit anew, without warm_start."
+            )
+
+    def is_same_problem(self, fingerprint: Array, shrinkage: float | None) -> bool:
+        """Whether a warm start goes on with the last fit's objective: the same data, and the same shrinkage."""
+        is_same_data = np.allclose(fingerprint, self.attributes.get("data_fingerprint_", np.nan), rtol=1e-12, atol=0)
+        return bool(is_same_data) and self.recorded.get("asked_shrinkage", shrinkage) == shrinkage
+
+    def estimates(self, order: Array) -> dict[str, Array]:
+        """The parameters in their public shapes, with the components in this order."""
+        return {"weights": self.weights[order], "means": self.means[order]}
+
+    def leading_columns(self) -> dict[str, Array]:
+        """The first columns of a summary's table, with a number for each component."""
+        return {"weight": self.weights}

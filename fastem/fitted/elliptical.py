@@ -1,0 +1,190 @@
+"""Fitted mixtures with means and covariances."""
+
+import functools
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..checks import check_settings, one_of
+from ..components.batches import FIRST_SET, Array, Named
+from ..components.forms import MATRICES
+from ..components.normals import Normals
+from ..components.structure import CODES, NAMES, ONE_COLUMN_CODES, Structure
+from ..components.student import Student, StudentNormals
+from ..components.variational import Confidence, Variational
+from ..kernels import sweep
+from ..kernels.job import FLOAT32, FLOAT64
+from ..limits import require_room
+from ..models.mixing import Dirichlet, StickBreaking
+from ..models.mixture import MixtureModel
+from ..sources.source import Rows
+from ..sources.validation import grouped_by_pattern
+from .base import Fitted, Sampler
+
+COVARIANCE_TYPES = one_of(*NAMES, *CODES, *ONE_COLUMN_CODES)
+_above_diagonal = functools.lru_cache(16)(functools.partial(np.triu_indices, k=1))
+
+
+def checksums(precisions_cholesky: Array) -> Array:
+    """For a batch. A fit records its own, to tell later whether a user has replaced the attribute."""
+    return precisions_cholesky.reshape(len(precisions_cholesky), -1).sum(axis=1, dtype=float)
+
+
+class FittedGaussian(Fitted):
+    @cached_property
+    def structure(self) -> Structure:
+        """That of the attributes. A new `covariance_type` applies to them only if they too were set by hand."""
+        name = self.setting("covariance_type")
+        asked = self.attributes["covariance_type"]
+        if name != asked:
+            checksum = checksums(np.asarray(self.attributes.get("precisions_cholesky_", np.nan))[None])[0]
+            name = name if np.isclose(checksum, self.recorded["checksum"], rtol=1e-12, atol=0) else asked
+        check_settings({"covariance_type": name}, {"covariance_type": COVARIANCE_TYPES})
+        return Structure.named(name, self.k, self.d)
+
+    def _inner(self, name: str) -> Array:
+        return self.structure.from_public(self.array(name, self.structure.public_shape))[None]
+
+    @cached_property
+    def covariances(self) -> Array:
+        """In the inner shape, as a batch of one."""
+        return self._inner("covariances_")
+
+    @cached_property
+    def factors(self) -> Array:
+        """The whitening factors, likewise."""
+        if self.structure.diagonal:
+            return self._inner("precisions_cholesky_")
+        factors = self._inner("precisions_cholesky_").swapaxes(2, 3)
+        if factors[..., *_above_diagonal(self.d)].any():  # set by hand, from some other root of the precision
+            factors = np.linalg.qr(factors[..., ::-1]).R[..., ::-1, ::-1]
+            factors = factors * np.sign(MATRICES.diagonals(factors))[..., None]
+        return factors
+
+    def variances(self) -> Array:
+        """(k, d), whatever the covariance type."""
+        return np.broadcast_to(self.structure.form.diagonals(self.covariances)[0], self.means.shape)
+
+    def covariances_between(self, rows: Any, columns: Any) -> Array:
+        """This block of each covariance matrix, or of the one that is tied: (k or 1, rows, columns)."""
+        rows = np.asarray(rows)[:, None]
+        if self.structure.diagonal:
+            return self.covariances[0][:, rows] * (rows == columns)
+        return self.covariances[0][:, rows, columns]
+
+    def normals(self, want: int) -> Normals:
+        weights = self.weights[None]
+        return Normals(self.structure.unconstrained(), weights, np.log(weights), self.means[None], self.factors)
+
+    def evaluate(self, rows: Rows, want: int) -> Array:
+        if not rows.summary.has_missing:
+            return self._evaluate(rows, want)
+        require_room(self.k, self.d, self.k * self.d**2)  # missing values make every covariance a matrix
+        grouped, order = grouped_by_pattern(rows)
+        found = self._evaluate(grouped, want)
+        results = np.empty_like(found)
+        results[order] = found
+        return results
+
+    def _evaluate(self, rows: Rows, want: int) -> Array:
+        summary = rows.summary
+        precision = FLOAT64
+        normals = self.normals(want)
+        # The least magnitude spares a row's precision from depending on the size of ordinary neighbours.
+        if summary.dtype == FLOAT32 and self.is_float32 and normals.suit_float32(max(summary.magnitude, 1e4)):
+            precision = FLOAT32
+        return rows.evaluate(normals.job(FIRST_SET, summary, precision), want)[0]
+
+    def sampler(self) -> Sampler:
+        is_diagonal = self.structure.diagonal
+        (covariances,) = self.covariances
+        roots = np.sqrt(covariances) if is_diagonal else np.linalg.cholesky(covariances).swapaxes(1, 2)
+
+        def draw(k: int, count: int, rng: np.random.Generator) -> Array:
+            noise = rng.standard_normal((count, self.d))
+            rows = noise * roots[k] if is_diagonal else noise @ roots[0 if self.structure.tied else k]
+            rows += self.means[k]
+            return rows
+
+        return draw
+
+    def parameters(self, model: MixtureModel) -> Named:
+        return {"weights": self.weights[None], "means": self.means[None], "covariances": self.covariances}
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"covariance_type": self.structure.name}
+
+    def require_continuable(self) -> None:
+        super().require_continuable()
+        asked = self.attributes["covariance_type"]
+        if Structure.named(asked, self.k, self.d).shape != self.covariances.shape[1:]:
+            raise ValueError(
+                f"warm_start and partial_fit cannot change covariance_type from {self.structure.name!r} to "
+                f"{asked!r}. Fit anew, without warm_start."
+            )
+
+    def is_same_problem(self, fingerprint: Array, shrinkage: float | None) -> bool:
+        is_same_type = self.setting("covariance_type") == self.attributes["covariance_type"]
+        return is_same_type and super().is_same_problem(fingerprint, shrinkage)
+
+    def estimates(self, order: Array) -> dict[str, Array]:
+        return super().estimates(order) | {"covariances": self._in_order("covariances_", order)}
+
+    def _in_order(self, name: str, order: Array) -> Array:
+        values = np.asarray(self.attributes[name])
+        return values if self.structure.name == "tied" else values[order]
+
+
+class FittedStudent(FittedGaussian):
+    @property
+    def dof(self) -> Array:
+        return self.array("degrees_of_freedom_", (self.k,))
+
+    def normals(self, want: int) -> Normals:
+        return StudentNormals(super().normals(want), self.dof[None])
+
+    def sampler(self) -> Sampler:
+        gaussian = super().sampler()
+
+        def draw(k: int, count: int, rng: np.random.Generator) -> Array:
+            deviations = gaussian(k, count, rng) - self.means[k]
+            return self.means[k] + deviations * np.sqrt(self.dof[k] / rng.chisquare(self.dof[k], (count, 1)))
+
+        return draw
+
+    def parameters(self, model: MixtureModel) -> Named:
+        assert isinstance(model.components, Student)
+        dof = self.dof if model.components.fits_dof else model.components.first_dof
+        return super().parameters(model) | {"dof": dof[None]}
+
+    def estimates(self, order: Array) -> dict[str, Array]:
+        return super().estimates(order) | {"degrees_of_freedom": self.dof[order]}
+
+    def leading_columns(self) -> dict[str, Array]:
+        return super().leading_columns() | {"degrees of freedom": self.dof}
+
+
+class FittedPosterior(FittedGaussian):
+    def normals(self, want: int) -> Normals:
+        """Scores come from the posterior predictive density, and responsibilities from the expected log joint."""
+        k = self.k
+        posterior = tuple(self.array("weight_concentration_", (k,), (2, k)).reshape(-1, 1, k))
+        mixing = Dirichlet if len(posterior) == 1 else StickBreaking
+        dof = np.full((1, k), self.array("degrees_of_freedom_", (k,), ()))
+        confidence = Confidence(self.array("mean_precision_", (k,))[None], dof)
+        normals = super().normals(want)
+        if want == sweep.SCORES:
+            normals.log_weights = np.log(mixing.expected_weights(posterior))
+            return confidence.predictive(normals, self.structure)
+        normals.log_weights = mixing.expected_log_weights(posterior) + confidence.log_density_offsets(self.d)
+        return normals
+
+    def parameters(self, model: MixtureModel) -> Named:
+        assert isinstance(model.components, Variational)
+        prior = self.attributes.get("mean_precision_prior_", model.components.normal_wishart.mean_precision)
+        rows = np.maximum(self.array("mean_precision_", (self.k,)) - prior, 0)
+        return super().parameters(model) | {"weights": rows[None] / rows.sum()}
+
+    def estimates(self, order: Array) -> dict[str, Array]:
+        return super().estimates(order) | {"degrees_of_freedom": self._in_order("degrees_of_freedom_", order)}

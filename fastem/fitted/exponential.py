@@ -1,0 +1,101 @@
+"""Fitted mixtures of an exponential family, and how such a family reads rows."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..components.batches import FIRST_SET, Array, Named
+from ..components.distributions import ExponentialFamily
+from ..components.exponential import Exponential, UsedColumns
+from ..components.prior import Prior
+from ..kernels import sweep
+from ..models.mixture import MixtureModel
+from ..sources.source import Rows
+from ..sources.validation import InputRules
+from .base import Fitted, Sampler
+
+
+def _transforms(family: ExponentialFamily) -> bool:
+    """Whether its statistics are not just the rows."""
+    return getattr(type(family), "statistics", None) is not ExponentialFamily.statistics
+
+
+def input_rules(family: ExponentialFamily, n_jobs: int | None) -> InputRules:
+    return InputRules(sparse=not _transforms(family), check_support=getattr(family, "check", None), n_jobs=n_jobs)
+
+
+def _statistics(family: ExponentialFamily, x: Array) -> Array:
+    statistics = np.asarray(family.statistics(x.astype(float, copy=False)), float)
+    if statistics.ndim != 2 or len(statistics) != len(x):
+        raise ValueError(f"statistics must return one row for each of the {len(x)} rows, but gave {statistics.shape}.")
+    if not np.isfinite(statistics).all():
+        raise ValueError(f"X is outside the support of {type(family).__name__}: its statistics are not finite.")
+    return statistics
+
+
+def as_statistics(family: ExponentialFamily, source: Any) -> Any:
+    """The source that the sweep reads."""
+    return source.transformed(partial(_statistics, family)) if _transforms(family) else source
+
+
+def log_bases(family: ExponentialFamily, rows: Rows) -> Array:
+    """(sets, rows)."""
+    d = rows.summary.n_features
+    if rows.summary.sparse:
+        return np.concatenate([family.log_base(piece.x) for _, piece in rows.pieces(1)])[None]
+    n_sets = len(rows.x)
+    parts = [family.log_base(piece.x.reshape(-1, d)) for _, piece in rows.pieces(8 * d * n_sets)]
+    return np.concatenate([np.reshape(part, (n_sets, -1)) for part in parts], axis=1)
+
+
+class FittedExponential(Fitted):
+    @property
+    def family(self) -> ExponentialFamily:
+        return self.setting("family")
+
+    @property
+    def width(self) -> int:
+        return int(self.array("n_features_in_", ())) if _transforms(self.family) else self.d
+
+    def mean_statistics(self) -> Array:
+        return self.means
+
+    def require_statistics(self, count: int) -> None:
+        if count != self.d:
+            raise ValueError(f"The family gives {count} statistics for a row, but means_ has {self.d}.")
+
+    def evaluate(self, rows: Rows, want: int) -> Array:
+        statistics = as_statistics(self.family, rows)
+        self.require_statistics(statistics.summary.n_features)
+        components = Exponential(self.family, self.k, UsedColumns(self.d), np.zeros(1))
+        parameters = {"weights": self.weights[None], "means": self.mean_statistics()[None]}
+        job = components.job(parameters, np.log(parameters["weights"]), FIRST_SET, statistics.summary)
+        results = statistics.evaluate(job, want)[0]
+        if want in (sweep.SCORES, sweep.LOG_JOINT):
+            results.T[:] += log_bases(self.family, rows)[0]
+        return results
+
+    def sampler(self) -> Sampler:
+        means = self.mean_statistics()
+        return lambda k, count, rng: self.family.sample(means[k], count, rng)
+
+    def parameters(self, model: MixtureModel) -> Named:
+        return {"weights": self.weights[None], "means": used_columns(model).narrowed(self.mean_statistics()[None])}
+
+    def prior(self, model: MixtureModel, sample_size: Array) -> Prior | None:
+        prior = super().prior(model, sample_size)
+        return prior and prior._replace(targets=used_columns(model).narrowed(prior.targets))
+
+
+class FittedMultinomial(FittedExponential):
+    def mean_statistics(self) -> Array:
+        """The attributes hold probabilities, and the model expected counts."""
+        if "n_trials_" not in self.attributes:
+            return self.means
+        return self.means * self.array("n_trials_", (self.k,))[:, None]
+
+
+def used_columns(model: MixtureModel) -> UsedColumns:
+    assert isinstance(model.components, Exponential)
+    return model.components.used

@@ -1,0 +1,67 @@
+"""A batch of mixtures, packed for one pass of the sweep."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from .fields import Layout, Named, Shapes
+from .kernel import Kernel
+from .tiles import Array
+
+FLOAT32: np.dtype = np.dtype(np.float32)
+FLOAT64: np.dtype = np.dtype(np.float64)
+_ROUNDING = {FLOAT32: 2.0**-24, FLOAT64: 2.0**-53}
+
+
+def parameter_shapes(kernel: Kernel, k: int, d: int) -> Shapes:
+    """The sweep's own two, then the kernel's. A responsibility below its component's cutoff may be left out."""
+    return {"constant": (k,), "cutoff": (k,), **kernel.parameters(k, d)}
+
+
+def sum_shapes(kernel: Kernel, k: int, d: int) -> Shapes:
+    """The sweep's own two, then the kernel's."""
+    return {"log_likelihood": (), "counts": (k,), **kernel.sums(k, d)}
+
+
+@functools.lru_cache(maxsize=256)
+def layouts(kernel: Kernel, k: int, d: int) -> tuple[Layout, Layout]:
+    """Of the parameters, and of the sums."""
+    return Layout(parameter_shapes(kernel, k, d)), Layout(sum_shapes(kernel, k, d))
+
+
+class Job(NamedTuple):
+    kernel: Kernel
+    d: int
+    parameters: Array  # (mixtures, any), in the precision of the pass
+    constant: Array  # (mixtures, k): log weights plus log normalisers, before any rounding to float32
+    set_index: Array  # the data set of each mixture
+
+    @classmethod
+    def of(
+        cls, kernel: Kernel, d: int, inputs: Named, constant: Array, weights: Array, set_index: Array,
+        precision: np.dtype = FLOAT64,
+    ) -> "Job":  # fmt: skip
+        """`inputs` are what the kernel's `write` takes. `weights` are each component's expected share of the rows."""
+        # All that falls below a component's cutoff adds up to one rounding of its count.
+        fields = {"constant": constant, "cutoff": weights * _ROUNDING[precision], **kernel.write(inputs)}
+        layout = layouts(kernel, constant.shape[1], d)[0]
+        return cls(kernel, d, layout.pack(fields, precision), constant, set_index)
+
+    @property
+    def k(self) -> int:
+        return self.constant.shape[1]
+
+    @property
+    def precision(self) -> np.dtype:
+        return self.parameters.dtype
+
+    def read(self, sums: Array) -> tuple[Array, Named]:
+        """The log-likelihood and the statistics, from the sweep's flat sums."""
+        parameter_layout, sum_layout = layouts(self.kernel, self.k, self.d)
+        named = sum_layout.unpack(sums)
+        log_likelihood = named.pop("log_likelihood")
+        return log_likelihood, self.kernel.read(named, parameter_layout.unpack(self.parameters))
+
+    def part(self, mixtures: slice) -> "Job":
+        return Job(self.kernel, self.d, self.parameters[mixtures], self.constant[mixtures], self.set_index[mixtures])

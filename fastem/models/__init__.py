@@ -1,0 +1,1 @@
+"""Whole models: components and a mixing, with flat parameters for the loop."""

@@ -1,0 +1,117 @@
+"""Turning labellings of rows into starts. Of the components it needs only coordinates, and a fit to labels."""
+
+import numpy as np
+
+from ..components.batches import Array, Named
+from ..components.gaussian import Gaussian
+from ..components.normals import Normals
+from ..components.structure import Structure
+from ..kernels import sweep
+from ..models.mixture import MixtureModel
+from ..sources.source import Rows
+from .partitions import agreeing_with
+
+FIRST_ROWS = 2048  # a pass over fewer takes no less time, for the Python around it
+ROWS_FOR_A_COMPONENT = 64  # to get it roughly right
+ROWS_FOR_A_COLUMN = 6  # of a covariance matrix, likewise
+
+
+class Seeding:
+    """The starts of one model. They all keep to the user's `given` initial values, and to any known labels."""
+
+    def __init__(self, model: MixtureModel, given: Named | None = None) -> None:
+        self.model = model
+        self.given = given or {}
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the user gave every parameter."""
+        return self.given.keys() == self.model.layout.shapes.keys()
+
+    @property
+    def first_rows(self) -> int:
+        """How many rows it takes to get the model roughly right."""
+        return max(FIRST_ROWS, self.model.k * ROWS_FOR_A_COMPONENT)
+
+    def coordinates(self, rows: Rows) -> Array:
+        return self.model.components.coordinates(rows)
+
+    def with_given(self, parameters: Array) -> Array:
+        """The parameters, changed in place."""
+        for name, values in self.given.items():
+            parameters[:, self.model.layout.spans[name]] = values.ravel()
+        return parameters
+
+    def from_labels(self, rows: Rows, labels: Array, set_index: Array) -> Array:
+        labels = agreeing_with(rows.labels, labels, self.model.k)
+        return self.with_given(self.model.from_labels(rows, labels, set_index, self.given))
+
+    def nearest_means(self, rows: Rows, set_index: Array) -> Array:
+        """The label of each row, by the given means alone."""
+        model = self.model
+        even = {"weights": np.ones((len(set_index), model.k))}
+        named = model.components.broad(set_index) | even
+        named["means"][:] = self.given["means"]
+        return rows.evaluate(model.job(model.pack(named), set_index, rows.summary), sweep.LABELS)
+
+    def centred_on(self, parameters: Array, rows: Rows, seeds: Array) -> Array:
+        """The parameters with their means on these rows (sets, k), if a row can serve as a mean."""
+        return parameters
+
+    def rough(self, rows: Rows) -> tuple[MixtureModel, Array]:
+        """A model that is good enough to tell which rows are unusual, and coordinates in which to start it."""
+        return self.model, self.coordinates(rows)
+
+    def for_race(self) -> "Seeding":
+        """That of the model which races. Its parameters serve as this one's, by way of `from_race`."""
+        return self
+
+    def from_race(self, parameters: Array) -> Array:
+        return self.with_given(parameters)
+
+
+class GaussianSeeding(Seeding):
+    """For components with means and covariances."""
+
+    @property
+    def components(self) -> Gaussian:
+        assert isinstance(self.model.components, Gaussian)
+        return self.model.components
+
+    @property
+    def first_rows(self) -> int:
+        if self.components.structure.diagonal:
+            return super().first_rows
+        return max(super().first_rows, self.model.k * self.model.d * ROWS_FOR_A_COLUMN)
+
+    def nearest_means(self, rows: Rows, set_index: Array) -> Array:
+        k = self.model.k
+        even = np.ones((len(set_index), k))
+        means = np.tile(self.given["means"], (len(set_index), 1, 1))
+        factors = 1 / self.components.columns.scales[set_index, None].repeat(k, axis=1)
+        normals = Normals(Structure.named("diag", k, self.model.d), even, np.log(even), means, factors)
+        return rows.evaluate(normals.job(set_index, rows.summary), sweep.LABELS)
+
+    def centred_on(self, parameters: Array, rows: Rows, seeds: Array) -> Array:
+        chosen = rows.take(seeds).x
+        np.copyto(self.model.unpack(parameters)["means"], chosen, where=~np.isnan(chosen))
+        return self.with_given(parameters)
+
+    def rough(self, rows: Rows) -> tuple[MixtureModel, Array]:
+        columns = self.components.columns
+        alike = Gaussian(Structure.named("EEI", self.model.k, self.model.d), columns, None)
+        return MixtureModel(alike), self.coordinates(rows) / columns.scales[:, None]
+
+    def for_race(self) -> Seeding:
+        """Whatever `reg_covar` is, the search for a start needs the floor that follows the columns."""
+        return GaussianSeeding(MixtureModel(self.components.with_automatic_floor(), self.model.mixing), self.given)
+
+
+class VariationalSeeding(GaussianSeeding):
+    def for_race(self) -> Seeding:
+        """A posterior has no plain likelihood on which to be judged."""
+        return GaussianSeeding(MixtureModel(Gaussian(self.components.structure, self.components.columns, None)))
+
+    def from_race(self, parameters: Array) -> Array:
+        """Stick-breaking favours the early components, so the heaviest go first."""
+        return self.model.reordered(parameters, np.argsort(-self.model.weights(parameters), axis=1, kind="stable"))
