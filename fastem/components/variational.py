@@ -96,54 +96,63 @@ class Variational(Gaussian):
         if moments is None:
             return likelihood, None
         log_densities = self._mean_log_densities(normals, moments) + (normals.log_weights - log_weights)
-        likelihood -= (moments["counts"] * log_densities).sum(axis=1)
-        return likelihood + self._log_evidence(moments, set_index) / sample_size[:, 0], moments
+        likelihood -= np.add.reduce(moments["counts"] * log_densities, 1)
+        statistics = self._with_prior(moments, set_index)
+        return likelihood + self._log_evidence(statistics, set_index) / sample_size[:, 0], statistics
 
     def _mean_log_densities(self, normals: Normals, moments: Named) -> Array:
         """Of each component, on its own rows."""
-        shifts = self.form.whitened(normals.factors, moments["means"] - normals.means)
-        cross_entropies = self.form.cross_entropies(moments["scatter"], normals.factors)
-        return -cross_entropies - 0.5 * ((shifts * shifts).sum(axis=2) + self.d * math.log(2 * math.pi))
+        about_means = moments["scatter"] + self.form.squares(moments["means"] - normals.means)
+        return -0.5 * self.d * math.log(2 * math.pi) - self.form.cross_entropies(about_means, normals.factors)
 
-    def _log_evidence(self, moments: Named, set_index: Array) -> Array:
-        """The log normaliser of the posterior that these moments give, less its constant."""
+    def _with_prior(self, moments: Named, set_index: Array) -> Named:
+        """The statistics: totals over each component's rows and the prior's pseudo-rows together."""
+        prior = self.normal_wishart
         shares = shares_of(moments["counts"])
-        mean_precision, dof = confidence = self.confidence(shares, set_index)
-        covariances = self._posterior_covariances(moments, shares, confidence, set_index)
+        rows = shares * self.sample_size[set_index]
+        mean_precision, dof = self.confidence(shares, set_index)
+        shift = moments["means"] - prior.mean[set_index]
+        between = self.form.squares(shift)
+        between *= per_component(prior.mean_precision / mean_precision, between)
+        scatter = self.floor.with_ridge(moments["scatter"] + between, set_index) * per_component(rows, between)
+        scatter = self._averaged_if_tied(scatter)[:, : self.structure.shape[0]]
+        if self.structure.name == "spherical":
+            scatter = self.structure.nearest(scatter, shares, scatter)
+        return {
+            "counts": moments["counts"],
+            "mean_precision": mean_precision,
+            "dof": dof,
+            "shifts": rows[..., None] * shift,  # from the prior's mean
+            "scatter": self.prior_scatter[set_index] + scatter,
+        }
+
+    def _free_covariances(self, statistics: Named) -> Array:
+        scatter = statistics["scatter"]
+        return scatter / per_component(statistics["dof"][:, : self.structure.shape[0]], scatter)
+
+    def _log_evidence(self, statistics: Named, set_index: Array) -> Array:
+        """The log normaliser of the posterior that the statistics give, less its constant."""
+        dof = statistics["dof"]
+        covariances = self._free_covariances(statistics)
         bounded = self.floor.bounded(covariances, set_index)
         factors = self.form.factors(bounded)
         d = self.d
         terms = dof * (self.form.log_determinants(factors) - 0.5 * d * np.log(dof / 2))
-        terms += gammaln((dof[..., None] - np.arange(d)) / 2).sum(axis=2) - 0.5 * d * np.log(mean_precision)
+        terms += np.add.reduce(gammaln((dof[..., None] - np.arange(d)) / 2), 2)
+        terms -= 0.5 * d * np.log(statistics["mean_precision"])
         if bounded is not covariances:  # these cancel only at the free maximum
             terms += dof / 2 * self.form.mean_distances(bounded - covariances, factors)
-        return terms.sum(axis=1)
+        return np.add.reduce(terms, 1)
 
     def maximise(self, statistics: Named, parameters: Named, set_index: Array, prior: Prior | None) -> Named:
-        shares = statistics["shares"]
-        confidence = self.confidence(shares, set_index)
-        shift, trust = self._from_prior(statistics, confidence, set_index)
-        covariances = self._posterior_covariances(statistics, shares, confidence, set_index)
         return {
-            "means": statistics["means"] - trust[..., None] * shift,
-            "covariances": self.floor.bounded(covariances, set_index),
+            "means": self.normal_wishart.mean[set_index]
+            + statistics["shifts"] / statistics["mean_precision"][..., None],
+            "covariances": self.floor.bounded(self._free_covariances(statistics), set_index),
         }
 
-    def _from_prior(self, moments: Named, confidence: Confidence, set_index: Array) -> tuple[Array, Array]:
-        """The way from the prior's mean to each component's rows, and the prior's part in the posterior mean."""
-        prior = self.normal_wishart
-        return moments["means"] - prior.mean[set_index], prior.mean_precision / confidence.mean_precision
-
-    def _posterior_covariances(self, moments: Named, shares: Array, confidence: Confidence, set_index: Array) -> Array:
-        shift, trust = self._from_prior(moments, confidence, set_index)
-        between = self.form.squares(shift)
-        scatter = self.floor.with_ridge(moments["scatter"] + per_component(trust, between) * between, set_index)
-        scatter *= per_component(shares * self.sample_size[set_index], scatter)
-        count = self.structure.shape[0]
-        scatter = self._averaged_if_tied(scatter)[:, :count]
-        if self.structure.name == "spherical":
-            scatter = self.structure.nearest(scatter, shares, scatter)
-        return (self.prior_scatter[set_index] + scatter) / per_component(confidence.dof[:, :count], scatter)
+    def _first_step(self, moments: Named, previous: Named, set_index: Array) -> Named:
+        return self.maximise(self._with_prior(moments, set_index), previous, set_index, None)
 
     def spikes(self, parameters: Named, set_index: Array, prior: Prior | None) -> Array:
         return np.zeros(parameters["weights"].shape, bool)  # its prior bounds the likelihood

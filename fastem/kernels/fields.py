@@ -3,6 +3,7 @@
 import functools
 import math
 from collections import namedtuple
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,31 +20,37 @@ MOST_AXES = 3  # a matrix for each component
 
 
 class Layout:
-    """Where each field lies in the row."""
+    """Where each field lies in a row of one dtype."""
 
-    def __init__(self, shapes: Shapes) -> None:
+    def __init__(self, shapes: Shapes, dtype: Any = float) -> None:
         self.shapes = shapes
-        self.spans = {}
-        self.size = 0
-        for name, shape in shapes.items():
-            self.spans[name] = slice(self.size, self.size + math.prod(shape))
-            self.size += math.prod(shape)
+        self.dtype = np.dtype(dtype)
+        self.record = np.dtype([(name, dtype, shape) for name, shape in shapes.items()])
+        self.size = self.record.itemsize // self.dtype.itemsize
 
-    def pack(self, fields: Named, dtype: Any = float) -> Array:
-        """(mixtures, size)."""
-        rows = [fields[name].reshape(len(fields[name]), -1) for name in self.shapes]
-        return np.concatenate(rows, axis=1, dtype=dtype)
+    def records(self, rows: Array) -> Any:
+        """Rows (mixtures, size) as a structured array, which gives a view of any field by name."""
+        return rows.view(self.record)[:, 0]
 
     def unpack(self, rows: Array) -> Named:
-        """A view of each field."""
-        batch = len(rows)
-        return {name: rows[:, self.spans[name]].reshape(batch, *shape) for name, shape in self.shapes.items()}
+        records = self.records(rows)
+        return {name: records[name] for name in self.shapes}
+
+    def pack(self, fields: Mapping[str, Any]) -> Array:
+        """Rows (mixtures, size). The first field says how many, and the others broadcast."""
+        rows = np.empty((len(fields[next(iter(self.shapes))]), self.size), self.dtype)
+        records = self.records(rows)
+        for name in self.shapes:
+            records[name] = fields[name]
+        return rows
 
     def table(self) -> Array:
         """Each field's start and shape, for `view`."""
         table = np.zeros((len(self.shapes), 1 + MOST_AXES), np.int64)
-        for entry, (name, shape) in zip(table, self.shapes.items(), strict=True):
-            entry[: 1 + len(shape)] = self.spans[name].start, *shape
+        start = 0
+        for entry, shape in zip(table, self.shapes.values(), strict=True):
+            entry[: 1 + len(shape)] = start, *shape
+            start += math.prod(shape)
         return table
 
 

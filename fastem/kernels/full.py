@@ -125,12 +125,6 @@ class Full(Kernel):
     def sums(self, k: int, d: int) -> Shapes:
         return {"first": (k, d), "products": (k, d, d)}
 
-    def write(self, inputs: Named) -> Named:
-        if not self.tied:
-            return inputs
-        k = inputs["means"].shape[1]
-        return inputs | {"factors": inputs["factors"].repeat(k, axis=1)}
-
     def read(self, sums: Named, parameters: Named) -> Named:
         masses, shifts = masses_and_shifts(sums)
         scatter = mirrored(sums["products"])

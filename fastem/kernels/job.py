@@ -25,14 +25,16 @@ def sum_shapes(kernel: Kernel, k: int, d: int) -> Shapes:
 
 
 @functools.lru_cache(maxsize=256)
-def layouts(kernel: Kernel, k: int, d: int) -> tuple[Layout, Layout]:
+def layouts(kernel: Kernel, k: int, d: int, precision: np.dtype) -> tuple[Layout, Layout]:
     """Of the parameters, and of the sums."""
-    return Layout(parameter_shapes(kernel, k, d)), Layout(sum_shapes(kernel, k, d))
+    return Layout(parameter_shapes(kernel, k, d), precision), Layout(sum_shapes(kernel, k, d))
 
 
 class Job(NamedTuple):
     kernel: Kernel
     d: int
+    parameter_layout: Layout
+    sum_layout: Layout
     parameters: Array  # (mixtures, any), in the precision of the pass
     constant: Array  # (mixtures, k): log weights plus log normalisers, before any rounding to float32
     set_index: Array  # the data set of each mixture
@@ -44,9 +46,9 @@ class Job(NamedTuple):
     ) -> "Job":  # fmt: skip
         """`inputs` are what the kernel's `write` takes. `weights` are each component's expected share of the rows."""
         # All that falls below a component's cutoff adds up to one rounding of its count.
-        fields = {"constant": constant, "cutoff": weights * _ROUNDING[precision], **kernel.write(inputs)}
-        layout = layouts(kernel, constant.shape[1], d)[0]
-        return cls(kernel, d, layout.pack(fields, precision), constant, set_index)
+        fields = {**kernel.write(inputs), "constant": constant, "cutoff": weights * _ROUNDING[precision]}
+        parameter_layout, sum_layout = layouts(kernel, constant.shape[1], d, precision)
+        return cls(kernel, d, parameter_layout, sum_layout, parameter_layout.pack(fields), constant, set_index)
 
     @property
     def k(self) -> int:
@@ -56,12 +58,18 @@ class Job(NamedTuple):
     def precision(self) -> np.dtype:
         return self.parameters.dtype
 
+    @property
+    def fields(self) -> Named:
+        """Views of the parameters."""
+        return self.parameter_layout.unpack(self.parameters)
+
     def read(self, sums: Array) -> tuple[Array, Named]:
         """The log-likelihood and the statistics, from the sweep's flat sums."""
-        parameter_layout, sum_layout = layouts(self.kernel, self.k, self.d)
-        named = sum_layout.unpack(sums)
+        named = self.sum_layout.unpack(sums)
         log_likelihood = named.pop("log_likelihood")
-        return log_likelihood, self.kernel.read(named, parameter_layout.unpack(self.parameters))
+        return log_likelihood, self.kernel.read(named, self.fields)
 
     def part(self, mixtures: slice) -> "Job":
-        return Job(self.kernel, self.d, self.parameters[mixtures], self.constant[mixtures], self.set_index[mixtures])
+        return self._replace(
+            parameters=self.parameters[mixtures], constant=self.constant[mixtures], set_index=self.set_index[mixtures]
+        )

@@ -52,11 +52,12 @@ class Plan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def plan(kernel: Kernel, n: int, d: int, k: int, itemsize: int, stored: int | None = None) -> Plan:
+def plan(kernel: Kernel, n: int, d: int, k: int, precision: np.dtype, stored: int | None = None) -> Plan:
     """`stored` is the mean number of entries in a row, if the data are sparse."""
     columns = d if stored is None else 0
     entries = d if stored is None else stored
-    parameters, sums = layouts(kernel, k, d)
+    parameters, sums = layouts(kernel, k, d, precision)
+    itemsize = precision.itemsize
 
     register = REGISTER_BITS // (8 * itemsize)
     vector = WIDE * register
@@ -120,8 +121,7 @@ _scratch = _Scratch()
 
 def _check(job: Job, n: int, d: int, weights: Array | None, labels: Array | None) -> None:
     """Kernels test no bounds. This is the one place where all that they will index is known."""
-    batch = len(job.set_index)
-    if job.d != d or job.parameters.shape != (batch, layouts(job.kernel, job.k, d)[0].size):
+    if job.d != d or len(job.parameters) != len(job.set_index):
         raise ValueError(f"The parameters do not suit {job.k} components on {d} columns.")
     if (weights is not None and weights.shape[1] != n) or (labels is not None and labels.shape[1] != n):
         raise ValueError(f"The weights or labels do not match the {n} rows.")
@@ -143,10 +143,10 @@ def run(job: Job, want: int, x: Any, row_arrays: Named, n_jobs: int | None = Non
     _check(job, n, d, weights, labels)
     if x.ndim == 3:
         storage = x.dtype.char
-        cut = plan(job.kernel, n, d, k, precision.itemsize)
+        cut = plan(job.kernel, n, d, k, precision)
     else:
         storage = f"csr_{x.indptr.dtype.char}"
-        cut = plan(job.kernel, n, d, k, precision.itemsize, x.nnz // n + 1)
+        cut = plan(job.kernel, n, d, k, precision, x.nnz // n + 1)
         x = x.indptr, x.indices, x.data
 
     function = sweep.compiled(job.kernel, storage, precision)

@@ -178,8 +178,7 @@ class Missing(Full):
         factors = inputs["factors"]
         if self.diagonal:
             factors = factors[..., None] * np.eye(factors.shape[2], dtype=factors.dtype)
-        fields = super().write(inputs | {"factors": factors})
-        return fields | {"precisions": fields["factors"].swapaxes(2, 3) @ fields["factors"]}
+        return inputs | {"factors": factors, "precisions": factors.swapaxes(2, 3) @ factors}
 
     def read(self, sums: Named, parameters: Named) -> Named:
         moments = super().read(sums, parameters)

@@ -112,8 +112,7 @@ class Product(Kernel):
 
     def write(self, inputs: Named) -> Named:
         fields = side_by_side(self.left.write(of_side("left", inputs)), self.right.write(of_side("right", inputs)))
-        mixtures = len(next(iter(fields.values())))
-        return {"boundary": np.empty((mixtures, 0))} | fields
+        return fields | {"boundary": np.empty(0)}
 
     def read(self, sums: Named, parameters: Named) -> Named:
         counts = {"counts": sums["counts"]}

@@ -89,7 +89,7 @@ class HeavyTailed(Kernel):
         return self.gaussian.sums(k, d) | {"masses": (k,), "logarithms": (k,)}
 
     def write(self, inputs: Named) -> Named:
-        return self.gaussian.write(inputs) | {"dof": inputs["dof"], "zeros": np.zeros(inputs["dof"].shape)}
+        return self.gaussian.write(inputs) | {"dof": inputs["dof"], "zeros": np.zeros(1)}
 
     def read(self, sums: Named, parameters: Named) -> Named:
         moments = self.gaussian.read(sums | {"counts": sums["masses"]}, parameters)

@@ -61,8 +61,8 @@ class Tied(Kernel):
             "whitened_means": (means - centres) @ factor.swapaxes(1, 2),
             "centres": centres,
             "factor": factor,
-            "ones": np.ones(means.shape[:2]),
-            "zeros": np.zeros(centres.shape),
+            "ones": np.ones(1),
+            "zeros": np.zeros(1),
         }
 
     def read(self, sums: Named, parameters: Named) -> Named:

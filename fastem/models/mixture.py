@@ -27,7 +27,7 @@ class MixtureModel:
 
     def weights(self, parameters: Array) -> Array:
         """A view, (mixtures, k)."""
-        return parameters[:, self.layout.spans["weights"]]
+        return self.layout.records(parameters)["weights"]
 
     def job(self, parameters: Array, set_index: Array, summary: DataSummary) -> Job:
         named = self.unpack(parameters)

@@ -39,7 +39,7 @@ class Seeding:
     def with_given(self, parameters: Array) -> Array:
         """The parameters, changed in place."""
         for name, values in self.given.items():
-            parameters[:, self.model.layout.spans[name]] = values.ravel()
+            self.model.layout.records(parameters)[name] = values
         return parameters
 
     def from_labels(self, rows: Rows, labels: Array, set_index: Array) -> Array:

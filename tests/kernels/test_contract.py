@@ -16,7 +16,7 @@ from fastem.components.normals import Normals
 from fastem.components.structure import Structure
 from fastem.components.student import StudentNormals
 from fastem.kernels import sweep
-from fastem.kernels.job import Job, layouts
+from fastem.kernels.job import FLOAT64, Job, layouts
 from fastem.kernels.product import Product, of_side, side_by_side
 from fastem.kernels.warm import DENSE_KERNELS, SPARSE_KERNELS
 from fastem.sources.validation import InputRules, as_rows
@@ -55,7 +55,7 @@ class Case(NamedTuple):
         weights = np.where(responsibilities > cutoff, responsibilities, 0) * self.row_weights
         if "totals" in statistics:
             return statistics["totals"][0, :, -1], (weights * column).mean(axis=0)
-        centres = layouts(self.job.kernel, K, D)[0].unpack(self.job.parameters)["centres"][0, :, -1]
+        centres = self.job.fields["centres"][0, :, -1]
         masses = statistics.get("masses", statistics["counts"])[0]
         return masses * (statistics["means"][0, :, -1] - centres), (weights * (column - centres)).mean(axis=0)
 
@@ -118,7 +118,7 @@ def test_the_kernel_matches_the_reference(name, spread):
 def test_rows_are_skipped_only_by_a_kernel_that_gathers(name):
     """A cutoff far above rounding shows in the sums, just where rows really are left out."""
     job, *_ = one = case(name, 0.4)
-    layouts(job.kernel, K, D)[0].unpack(job.parameters)["cutoff"][:] = 0.4
+    job.fields["cutoff"][:] = 0.4
     responsibilities = softmax(one.log_joint, axis=1)
     statistics = job.read(one.rows.sweep(job))[1]
     found, gathered = one.last_column(statistics, responsibilities, cutoff=0.4)
@@ -145,10 +145,11 @@ def test_distances_are_given_up_only_by_a_kernel_that_asks():
 def product(left, right):
     """The two cases' columns side by side."""
     kernel = Product(left.job.kernel, right.job.kernel, D)
-    parts = [layouts(one.job.kernel, K, D)[0].unpack(one.job.parameters) for one in (left, right)]
     constant = left.job.constant + right.job.constant - np.log(WEIGHTS)
-    fields = {"constant": constant, "cutoff": parts[0]["cutoff"], "boundary": np.empty((1, 0))} | side_by_side(*parts)
-    job = Job(kernel, 2 * D, layouts(kernel, K, 2 * D)[0].pack(fields), constant, FIRST_SET)
+    fields = side_by_side(left.job.fields, right.job.fields)
+    fields |= {"constant": constant, "cutoff": fields["left_cutoff"], "boundary": np.empty(0)}
+    parameters, sums = layouts(kernel, K, 2 * D, FLOAT64)
+    job = Job(kernel, 2 * D, parameters, sums, parameters.pack(fields), constant, FIRST_SET)
     return Case(job, np.c_[left.X, right.X], left.log_density + right.log_density)
 
 
