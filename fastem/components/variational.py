@@ -122,7 +122,8 @@ class Variational(Gaussian):
             "counts": moments["counts"],
             "mean_precision": mean_precision,
             "dof": dof,
-            "shifts": rows[..., None] * shift,  # from the prior's mean
+            "centres": moments["means"],
+            "deviations": -prior.mean_precision * shift,  # from those, which only the pseudo-rows have
             "scatter": self.prior_scatter[set_index] + scatter,
         }
 
@@ -146,8 +147,7 @@ class Variational(Gaussian):
 
     def maximise(self, statistics: Named, parameters: Named, set_index: Array, prior: Prior | None) -> Named:
         return {
-            "means": self.normal_wishart.mean[set_index]
-            + statistics["shifts"] / statistics["mean_precision"][..., None],
+            "means": statistics["centres"] + statistics["deviations"] / statistics["mean_precision"][..., None],
             "covariances": self.floor.bounded(self._free_covariances(statistics), set_index),
         }
 
