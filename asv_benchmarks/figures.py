@@ -1,28 +1,34 @@
-"""Print the table of docs/performance.md, and draw its chart. Usage: python -m asv_benchmarks.figures [CHART]"""
+"""Print the iteration table of docs/performance.md, and draw its chart. It needs scikit-learn-intelex.
+
+Usage: python -m asv_benchmarks.figures [CHART]
+"""
 
 import sys
 
 from .machine import peak_flops
 from .workloads import SHAPES, Workload, seconds
 
+HEADINGS = "covariance, n, d, k", "fastem, ms", "float32, ms", "oneDAL", "scikit-learn", "reference", "share of peak"
+
 
 def main(chart=None):
-    peak, leads = peak_flops(), {}
+    peak = peak_flops()
+    leads = {}
     print(f"FMA peak: {peak / 1e9:.0f} GFLOP/s\n")
-    print(
-        "| covariance, n, d, k | fastem, ms | float32, ms | scikit-learn | reference | share of peak |\n"
-        + "|---" * 6
-        + "|"
-    )
+    print("|", " | ".join(HEADINGS), "|\n" + "|---" * len(HEADINGS) + "|")
     for shape in SHAPES:
-        work, name = Workload(*shape), "{}, {:,}, {}, {}".format(*shape)
-        ours, narrow = work.iteration_seconds(), Workload(*shape, "float32").iteration_seconds()
-        leads[name], plain = work.sklearn_iteration_seconds() / ours, seconds(work.reference_step, 1) / ours
-        share = f"{work.dense_flops() / ours / peak:.0%}" if shape[0] in ("full", "diag") else ""
-        print(
-            f"| {name} | {ours * 1e3:.1f} | {narrow * 1e3:.1f} | {leads[name]:.1f}x | {plain:.0f}x | {share} |",
-            flush=True,
-        )
+        work = Workload(*shape)
+        name = "{}, {:,}, {}, {}".format(*shape)
+        ours = work.iteration_seconds(20)
+        narrow = Workload(*shape, "float32").iteration_seconds(20)
+        onedal = share = ""
+        if shape[0] in ("full", "diag"):
+            onedal = f"{work.onedal_iteration_seconds() / ours:.1f}x"
+            share = f"{work.dense_flops() / ours / peak:.0%}"
+        leads[name] = work.sklearn_iteration_seconds() / ours
+        plain = seconds(work.reference_step, 1) / ours
+        cells = name, f"{ours * 1e3:.1f}", f"{narrow * 1e3:.1f}", onedal, f"{leads[name]:.1f}x", f"{plain:.0f}x", share
+        print("|", " | ".join(cells), "|", flush=True)
     if chart:
         import matplotlib.pyplot as plt
 

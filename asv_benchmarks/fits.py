@@ -1,6 +1,9 @@
 """Whole fits, prediction and start-up."""
 
-from .workloads import DTYPES, FAMILIES, Workload
+import numpy as np
+from sklearn import mixture
+
+from .workloads import DTYPES, FAMILIES, Workload, seconds
 
 FIRST_FIT = "import numpy, fastem; fastem.GaussianMixture(2).fit(numpy.random.default_rng(0).normal(size=(272, 2)))"
 
@@ -27,6 +30,37 @@ class Default:
 
     def time_predict_one_row(self, family, dtype):
         self.model.predict(self.work.X[:1])
+
+
+class Proportions:
+    """A default fit beside scikit-learn's, on data of each proportion."""
+
+    shapes = {
+        "tall": ("full", 200_000, 6, 12),
+        "many": ("diag", 60_000, 16, 300),
+        "wide": ("full", 2500, 256, 8),
+        "small": ("full", 300, 3, 3),
+    }
+    params = [list(shapes)]
+    param_names = ["proportion"]
+
+    def setup(self, name):
+        self.work = Workload(*self.shapes[name], gap=5)
+        self.train, self.unseen = np.split(self.work.X, [len(self.work.X) * 4 // 5])
+        self.ours = self.work.estimator().fit(self.train)
+        self.theirs = mixture.GaussianMixture(self.work.k, covariance_type=self.work.kind, random_state=0)
+
+    def time_fit(self, name):
+        self.ours.fit(self.train)
+
+    def track_time_over_scikit_learn(self, name):
+        return seconds(lambda: self.time_fit(name), 3) / seconds(lambda: self.theirs.fit(self.train), 1)
+
+    def track_unseen_nats_below_scikit_learn(self, name):
+        return self.theirs.fit(self.train).score(self.unseen) - self.ours.score(self.unseen)
+
+    track_time_over_scikit_learn.unit = "ratio"
+    track_unseen_nats_below_scikit_learn.unit = "nats a row"
 
 
 class Small:

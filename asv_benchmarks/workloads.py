@@ -33,13 +33,15 @@ def seconds(call, repeat=5):
 
 
 class Workload:
-    """Overlapping clusters, so that no responsibility is small enough to skip."""
+    """Overlapping clusters, so that no responsibility is small enough to skip, unless the `gap` is widened."""
 
-    def __init__(self, family, n=200_000, d=16, k=16, dtype="float64"):
+    def __init__(self, family, n=200_000, d=16, k=16, dtype="float64", gap=3):
         warnings.simplefilter("ignore")  # fits of a fixed length do not converge
-        rng, n = np.random.default_rng(0), max(n // SHRINK, 4 * k)
+        rng = np.random.default_rng(0)
+        k = max(k // SHRINK, min(k, 16))
+        n = max(n // SHRINK, 4 * k)
         self.family, self.k, self.kind = family, k, family if family in KINDS else "full"
-        centres = rng.normal(size=(k, d)) * 3 / np.sqrt(d)
+        centres = rng.normal(size=(k, d)) * gap / np.sqrt(d)
         rows, self.means = centres[rng.integers(k, size=n)], centres + 0.3 * rng.normal(size=(k, d))
         if family in COUNTS:
             rows, self.means = (1 / (1 + np.exp(-values)) for values in (rows, self.means))
@@ -75,6 +77,18 @@ class Workload:
         }
         long, short = (mixture.GaussianMixture(self.k, **start, tol=0, max_iter=count) for count in (4, 1))
         return (seconds(lambda: long.fit(self.X), 2) - seconds(lambda: short.fit(self.X), 2)) / 3
+
+    def onedal_iteration_seconds(self):
+        """Intel's oneDAL, from the package scikit-learn-intelex. It has only full and diagonal covariances."""
+        import daal4py
+
+        def fit(steps):
+            storage = "full" if self.kind == "full" else "diagonal"
+            em = daal4py.em_gmm(self.k, maxIterations=steps, accuracyThreshold=0.0, covarianceStorage=storage)
+            covariances = [np.atleast_2d(unit).copy() for unit in self.unit]
+            em.compute(self.X, self.start["weights_init"][None].copy(), self.means.copy(), covariances)
+
+        return (seconds(lambda: fit(8), 3) - seconds(lambda: fit(2), 3)) / 6
 
     def reference_step(self):
         if self.family in COUNTS:

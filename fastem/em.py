@@ -19,6 +19,10 @@ _any = np.count_nonzero  # several times quicker than `any` on the short masks o
 class Model(Protocol):
     """A batch of problems. `active` says which problem each row of the parameters belongs to."""
 
+    @property
+    def work(self) -> float:
+        """Roughly the multiply-adds of one problem's E-step."""
+
     def e_step(self, parameters: Array, active: Array) -> tuple[Array, Any]:
         """The objective of each problem, NaN where its parameters are invalid, and the statistics."""
 
@@ -40,6 +44,26 @@ class Run(NamedTuple):
     converged: Array
     n_passes: Array
     history: Array  # (passes, problems): the objective of the last accepted parameters, after each pass
+
+    @classmethod
+    def not_begun(cls, start: Array) -> "Run":
+        count = len(start)
+        return cls(start, np.full(count, -np.inf), np.zeros(count, bool), np.zeros(count, int), np.empty((0, count)))
+
+    @classmethod
+    def side_by_side(cls, runs: list["Run"]) -> "Run":
+        """Runs of one problem each, as one batch."""
+        whole = cls.not_begun(np.concatenate([run.parameters for run in runs]))
+        for problem, run in enumerate(runs):
+            whole = whole.replaced(np.array([problem]), run)
+        return whole
+
+    def followed_by(self, later: "Run") -> "Run":
+        """Each problem's later passes come straight after its own last one."""
+        history = np.concatenate([self.history, later.history])
+        for problem, passes in enumerate(self.n_passes.tolist()):
+            history[passes : passes + len(later.history), problem] = later.history[:, problem]
+        return later._replace(n_passes=self.n_passes + later.n_passes, history=history)
 
     def history_of(self, problem: int) -> Array:
         return self.history[: self.n_passes[problem], problem]
@@ -118,7 +142,7 @@ def iterate(
     n_passes = np.zeros(count, int)
     history = []
     state = _State.starting(start, stopping.tol, previous)
-    accelerator = Accelerator(start, stopping.max_iter) if accelerate else None
+    accelerator = Accelerator(start, stopping.max_iter, model.work) if accelerate else None
 
     for passes in range(1, stopping.max_iter + 1):
         failed = _step(model, state)

@@ -61,6 +61,8 @@ def _rebuilt(like: Any, leaves: list[Array]) -> Any:
 class _UserModel:
     """The user's two steps, as a batch of one problem."""
 
+    work = np.inf  # it is not known, so no way of saving a step is too dear
+
     def __init__(
         self, e_step: Callable[..., Any], m_step: Callable[..., Any], start: Any, valid: Any, carry: Any
     ) -> None:

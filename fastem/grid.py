@@ -14,13 +14,12 @@ from .kernels.job import Job
 from .models.mixture import MixtureModel
 from .runner import Runner, Runs
 from .sources.source import Rows, Source
-from .starts.choose import Starts
 from .starts.effort import Effort
 from .starts.moves import propose_moves
 from .starts.partitions import careful_partitions, casual_partitions
 from .starts.race import MOST_ROUNDS, SHORT_RUN
 from .starts.samples import Samples
-from .starts.seeding import GaussianSeeding
+from .starts.seeding import GaussianSeeding, Starts
 from .stopping import Stopping
 
 LONG_RUN = Stopping(tol=1e-4, max_iter=200)  # enough to rank the cells: the leaders are then finished

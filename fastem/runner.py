@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .approximate import run_accelerated
 from .components.batches import Array
 from .components.prior import LEAST_SUPPORT, Prior
 from .em import Run, iterate
 from .models.mixture import MixtureModel
-from .models.problem import Problem, safeguard, suited_prior
+from .models.problem import Problem, for_rough_passes, safeguard, suited_prior
 from .sources.source import Source
-from .starts.choose import Starts
 from .starts.effort import Effort
-from .starts.holdout import Validation
+from .starts.holdout import WORTHWHILE_IN_OVERLAP, Validation
+from .starts.seeding import Starts
 from .stopping import Stopping
 
 SETTLED_NATS = 1e-3  # a last gain below this does not show in the criteria, which are given to 0.01
@@ -93,7 +94,9 @@ class Runner(NamedTuple):
         problem = Problem(self.model, self.source, self.set_index[fits], prior)
         stopping = self.stopping._replace(tol=np.take(self.stopping.tol, fits))
         start = self.model.feasible(parameters, problem.set_index)
-        return iterate(problem, start, stopping, self.accelerate, self.callback, previous)
+        if self.accelerate:
+            return run_accelerated(problem, start, stopping, self.callback, previous)
+        return iterate(problem, start, stopping, False, self.callback, previous)
 
     def _again(self, runs: Runs, changed: Array, starts: Array) -> Runs:
         """Rerun the fits whose prior has changed. One that was cut short starts anew, so that `max_iter` holds."""
@@ -117,16 +120,19 @@ class Runner(NamedTuple):
         self, shrinkage: float | None, parameters: Array, last: Prior | None, margin: Array | float = 0
     ) -> Prior:
         """A problem's first try chooses the shrinkage for all, so that their objectives can be compared."""
+        source = for_rough_passes(self.model, self.source)
         strengths: Array | float | None = shrinkage
+        if strengths is None and self.model.size < WORTHWHILE_IN_OVERLAP * self.source.summary.sample_size.min():
+            strengths = 0.0  # it could at most undo the overfitting, which is about a nat for each parameter
         if strengths is None:
             first = slice(None, None, self.tries)
-            validation = Validation(self.model, self.source)
+            validation = Validation(self.model, source)
             first_last = last and last.take(first)
             prior = validation.plainest_prior(parameters[first], self.set_index[first], first_last, margin)
             if self.tries == 1:
                 return prior
             strengths = prior.shrinkage.repeat(self.tries)
-        prior = suited_prior(self.model, self.source, parameters, self.set_index, last)[0]
+        prior = suited_prior(self.model, source, parameters, self.set_index, last)[0]
         return prior._replace(shrinkage=prior.shrinkage + strengths)
 
     def best(self, runs: Runs) -> Solution:

@@ -13,9 +13,9 @@ from .limits import require_room
 from .models.mixture import MixtureModel
 from .runner import Runner, Solution
 from .sources.source import Source
-from .starts.choose import Starts, choose_starts
+from .starts.choose import choose_starts
 from .starts.effort import Effort
-from .starts.seeding import Seeding
+from .starts.seeding import Seeding, Starts
 from .stopping import Stopping, default_tolerance
 
 BLAS_WORK = 2**18  # parameters times rows: below this no matrix wakes BLAS's threads, and limiting them takes time

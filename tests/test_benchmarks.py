@@ -6,11 +6,11 @@ import itertools
 import numpy as np
 import pytest
 
-from asv_benchmarks import features, fits, iterations, quality, throughput, workloads
+from asv_benchmarks import features, fits, iterations, quality, scaling, throughput, truncation, workloads
 
 SUITES = [
     (suite, arguments)
-    for module in (features, fits, iterations, quality, throughput)
+    for module in (features, fits, iterations, quality, scaling, throughput, truncation)
     for _, suite in inspect.getmembers(module, inspect.isclass)
     if suite.__module__ == module.__name__
     for arguments in itertools.product(*getattr(suite, "params", []))

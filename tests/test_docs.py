@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from docs.make_api import reference_page
+from examples import photo_patches
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,12 +53,17 @@ def test_the_code_runs_and_the_links_hold(page):
 
 
 @pytest.mark.parametrize(
-    "name", sorted({path.name for path in (ROOT / "examples").glob("*.py")} - {"photo_colours.py"})
+    "name", sorted({path.name for path in (ROOT / "examples").glob("*.py")} - {"photo_colours.py", "photo_patches.py"})
 )
 def test_the_example_gives_output(name, capsys, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.argv", [name])
     runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
     assert capsys.readouterr().out or list(tmp_path.iterdir())
+
+
+def test_the_example_of_many_components_runs_on_few(capsys):
+    photo_patches.main(k=200, n=3000)
+    assert "200 components" in capsys.readouterr().out
 
 
 def test_the_api_reference_is_current():

@@ -1,9 +1,11 @@
 """What every kind of component provides."""
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
 
+from ..kernels import sweep
 from ..kernels.fields import Shapes
 from ..kernels.job import Job
 from ..sources.source import DataSummary, Rows, Source, Sweepable
@@ -53,7 +55,7 @@ class Components(ABC):
     def log_likelihood(self, source: Source, parameters: Named, log_weights: Array, set_index: Array) -> Array:
         """The mean over the rows, with no prior or penalty."""
         job = self.job(parameters, log_weights, set_index, source.summary)
-        return job.read(source.sweep(job))[0]
+        return source.sweep(job, sweep.COUNTS)[:, 0]
 
     def is_penalised(self, parameters: Named, set_index: Array) -> bool:
         """Whether the E-step's objective is below that, even with no prior."""
@@ -77,6 +79,10 @@ class Components(ABC):
     def work(self) -> float:
         """Roughly the multiply-adds of a pass, for each row."""
         return self.k * (4 * self.d + 24)
+
+    def m_step_work(self) -> float:
+        """Roughly the multiply-adds that take as long as an M-step, and preparing the next pass."""
+        return 200 * sum(map(math.prod, self.shapes.values()))  # NumPy goes over the parameters many times
 
     # Staying among legal parameters
 
@@ -106,5 +112,5 @@ class Components(ABC):
         return sums | {"counts": blended_counts(old["counts"], new["counts"], step)[0]}
 
     def implied(self, parameters: Named, set_index: Array, prior: Prior | None) -> Named:
-        """Statistics from which the M-step would give these parameters. Streams and shrinkage need them."""
-        raise NotImplementedError(f"{type(self).__name__} components cannot learn from a stream.")
+        """Statistics from which the M-step would give these parameters. Streams and shrinkage need all of them."""
+        return {"counts": parameters["weights"]}

@@ -51,10 +51,12 @@ def measure_columns(source: Source, k: int, fewest_components: int | None = None
     ties = _ties(ordered)
     resolutions = np.zeros(values.shape[:2])
     if ties.any():
-        tied = np.count_nonzero(ties, axis=2) > 0
-        copies = _copies(rows, values, fewest_components or k)[tied.nonzero()[0]]
-        copies = np.take_along_axis(copies, values[tied].argsort(), axis=1)
-        resolutions[tied] = _resolutions(ordered[tied], ties[tied], copies, min(COMMON, 0.1 / k))
+        copies = _copies(rows, values, fewest_components or k)
+        common = min(COMMON, 0.1 / k)
+        tied = _may_be_tempting(ties, copies, common)
+        if tied.any():
+            copies = np.take_along_axis(copies[tied.nonzero()[0]], values[tied].argsort(), axis=1)
+            resolutions[tied] = _resolutions(ordered[tied], ties[tied], copies, common)
         ordered = _without(ordered, ties)
     centres, scales = _densest(ordered, k)
     if not held_up and (scales < SMALLEST).any():
@@ -153,6 +155,14 @@ def _copies(rows: Rows, values: Array, k: int) -> Array:
     summary = rows.summary
     copies = first if values.shape[1] > 1 else np.where(summary.repeats[:, None], rows.given_weights(), present)
     return copies * ((first.sum(axis=1) > k) & (summary.sample_size >= FEWEST_ROWS))[:, None]
+
+
+def _may_be_tempting(ties: Array, copies: Array, common: float) -> Array:
+    """The columns with a run of ties that is long enough to hold the share `common` of the rows: (sets, d)."""
+    run = max(1, int(np.ceil(common * (copies.sum(axis=1) / copies.max(axis=1, initial=1)).min())) - 1)
+    so_far = np.zeros((*ties.shape[:2], ties.shape[2] + 1), np.int32)
+    np.cumsum(ties, axis=2, out=so_far[..., 1:])
+    return np.count_nonzero(so_far[..., run:] - so_far[..., :-run] == run, axis=2) > 0
 
 
 def _resolutions(ordered: Array, ties: Array, copies: Array, common: float) -> Array:

@@ -39,6 +39,7 @@ class Floor:
             bound[:] = bound.min(axis=1, keepdims=True)
         self.ridge = ridge[:, None]  # (sets, 1, d)
         self.bound = bound[:, None]
+        self._largest_ridge = ridge.max()
         self.rounded = np.flatnonzero(bound.any(axis=0))
         self.is_bounded = len(self.rounded) > 0
 
@@ -53,16 +54,20 @@ class Floor:
         return 1 + JITTER * np.eye(self.structure.d)
 
     def with_ridge(self, covariances: Array, set_index: Array) -> Array:
-        return covariances * self._widening + self._added.take(set_index, 0)
+        widened = covariances * self._widening
+        widened += self._added.take(set_index, 0)
+        return widened
 
     def without_ridge(self, covariances: Array, set_index: Array) -> Array:
         return (covariances - self._added.take(set_index, 0)) / self._widening
 
-    def penalties(self, factors: Array, set_index: Array) -> Array:
+    def penalties(self, factors: Array, set_index: Array) -> Array | float:
         """What each component's log density gives up, so that adding the ridge is an exact M-step: (mixtures, k or 1).
 
         It is half a nat for a direction with no other variance. Without it, EM could lower its objective there.
         """
+        if np.vdot(factors, factors) * self._largest_ridge < NEGLIGIBLE:  # a quick bound on what follows
+            return 0.0
         return np.maximum(flat_directions(self.form, factors, self.ridge.take(set_index, 0)) - NEGLIGIBLE, 0) / 2
 
     def likeliest(self, covariances: Array, weights: Array, previous: Array, set_index: Array) -> Array:

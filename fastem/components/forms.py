@@ -4,11 +4,12 @@ A whitening factor W of a covariance C has W C W' = I, so the precision is W' W.
 """
 
 from abc import ABC, abstractmethod
+from collections import deque
 
 import numpy as np
 
 from ..kernels.cholesky import whitening_factors
-from .batches import Array
+from .batches import Array, pooled
 
 
 class Form(ABC):
@@ -40,6 +41,10 @@ class Form(ABC):
     @abstractmethod
     def marginal_scales(self, factors: Array, column: int) -> Array:
         """One column's standard deviations, (mixtures, k, 1)."""
+
+    def pooled_squares(self, deviations: Array, weights: Array) -> Array:
+        """The weighted sum of `squares` over components."""
+        return pooled(self.squares(deviations), weights)
 
     def factorise(self, covariances: Array) -> tuple[Array, Array]:
         """Whitening factors, and each mixture's inflation, which is NaN if it has no factors.
@@ -107,6 +112,9 @@ class Matrices(Form):
     def squares(self, deviations: Array) -> Array:
         return deviations[..., :, None] * deviations[..., None, :]
 
+    def pooled_squares(self, deviations: Array, weights: Array) -> Array:
+        return ((deviations * weights[..., None]).swapaxes(1, 2) @ deviations)[:, None]
+
     def factors(self, covariances: Array) -> Array:
         return whitening_factors(covariances)
 
@@ -121,6 +129,23 @@ class Matrices(Form):
 
     def marginal_scales(self, factors: Array, column: int) -> Array:
         return np.linalg.norm(np.linalg.inv(factors)[:, :, column], axis=2, keepdims=True)
+
+
+class LargeMatrices(Matrices):
+    """For one fit, whose checks and results ask for the factors of its latest covariances again and again."""
+
+    def __init__(self) -> None:
+        self.latest: deque[tuple[Array, Array]] = deque(maxlen=2)  # those of the components, and of their targets
+
+    def factors(self, covariances: Array) -> Array:
+        for known, factors in self.latest:
+            if np.array_equal(self.diagonals(known), self.diagonals(covariances)) and np.array_equal(
+                known, covariances
+            ):
+                return factors
+        factors = super().factors(covariances)
+        self.latest.append((covariances.copy(), factors))
+        return factors
 
 
 VARIANCES = Variances()

@@ -12,11 +12,14 @@ from .base import Components
 from .batches import Array, Named, blended_counts, per_component, pooled, shares_of
 from .columns import Columns
 from .floor import Floor
+from .forms import LargeMatrices
 from .normals import SINGULAR, Normals
 from .prior import Prior
 from .shrinkage import CovarianceShrinkage, pseudo_likelihood
 from .spikes import find_spikes
 from .structure import Structure
+
+LARGE = 128  # columns, from which factorising a matrix costs far more than copying it
 
 
 class Gaussian(Components):
@@ -32,7 +35,7 @@ class Gaussian(Components):
         d = structure.d
         super().__init__(k, d, {"means": (k, d), "covariances": structure.shape})
         self.structure = structure
-        self.form = structure.form
+        self.form = LargeMatrices() if d >= LARGE and not structure.diagonal else structure.form
         self.columns = columns
         self.shared = ("covariances",) if structure.tied else ()
         self.fits_means = "means" not in fixed
@@ -42,7 +45,7 @@ class Gaussian(Components):
     def _set_floor(self, reg_covar: float | None) -> None:
         self.floor = Floor(self.structure, self.columns, reg_covar)
         if self.fits_covariances:
-            self.shrinkage = CovarianceShrinkage(self.structure, self.floor)
+            self.shrinkage = CovarianceShrinkage(self.structure, self.form, self.floor)
 
     def with_automatic_floor(self) -> Self:
         if self.floor.automatic:
@@ -64,22 +67,24 @@ class Gaussian(Components):
         normals = self.normals(parameters, log_weights, set_index)
         if self.floor.automatic and self.fits_covariances:
             normals.log_weights = log_weights - self.floor.penalties(normals.factors, set_index)
-        likelihood, moments = normals.expect(source, set_index, self.floor.ridge.take(set_index, 0))
-        if prior is not None:
-            likelihood = likelihood + pseudo_likelihood(self.form, normals.factors, prior)
-        return likelihood, moments
+        added = self.floor.ridge.take(set_index, 0)  # what the M-step adds to each variance
+        if prior is None:
+            return normals.expect(source, set_index, added)
+        added = added + self.form.diagonals(prior.targets) * self._pull(parameters["weights"], prior.shares(), added)
+        likelihood, moments = normals.expect(source, set_index, added)
+        return likelihood + pseudo_likelihood(self.form, normals.factors, prior), moments
 
     def is_penalised(self, parameters: Named, set_index: Array) -> bool:
         if not self.floor.automatic:
             return False
-        return bool(self.floor.penalties(self.form.factors(parameters["covariances"]), set_index).any())
+        return bool(np.any(self.floor.penalties(self.form.factors(parameters["covariances"]), set_index)))
 
     def maximise(self, statistics: Named, parameters: Named, set_index: Array, prior: Prior | None) -> Named:
         shares = statistics["shares"]
         means = statistics["means"]
         scatter = statistics["scatter"]
         if not self.fits_means:
-            scatter = scatter + self._tied_or_own(self.form.squares(means - parameters["means"]), statistics["counts"])
+            scatter = scatter + self._squares(means - parameters["means"], np.ones(shares.shape), statistics["counts"])
             means = parameters["means"]
         elif np.count_nonzero(shares) < shares.size:
             means = np.where(shares[..., None] > 0, means, parameters["means"])
@@ -96,7 +101,9 @@ class Gaussian(Components):
             covariances = np.where(per_component(shares > 0, covariances), covariances, previous)
         if prior is not None:
             pseudo_shares = prior.shares()
-            covariances += self._pull(shares, pseudo_shares, covariances) * (prior.targets - covariances)
+            towards_targets = prior.targets - covariances
+            towards_targets *= self._pull(shares, pseudo_shares, covariances)
+            covariances += towards_targets
             shares = (shares + pseudo_shares) / (1 + pseudo_shares.sum(axis=1, keepdims=True))
         return self.floor.likeliest(covariances, shares, previous, set_index)
 
@@ -107,9 +114,13 @@ class Gaussian(Components):
             pseudo_shares = pseudo_shares.sum(axis=1, keepdims=True)
         return per_component(pseudo_shares / (shares + pseudo_shares + 1e-300), like)
 
-    def _tied_or_own(self, values: Array, weights: Array) -> Array:
-        """Values for each component, pooled if the components share one covariance matrix."""
-        return pooled(values, weights) if self.structure.tied else values
+    def _squares(self, shifts: Array, factors: Array, counts: Array) -> Array:
+        """What shifting each component's mean adds to its scatter, times a factor. Tied components pool theirs."""
+        if self.structure.tied:
+            return self.form.pooled_squares(shifts, factors * counts)
+        squares = self.form.squares(shifts)
+        squares *= per_component(factors, squares)
+        return squares
 
     def broad(self, set_index: Array) -> Named:
         variances = self.columns.scales[set_index, None].repeat(self.structure.shape[0], axis=1) ** 2
@@ -149,6 +160,10 @@ class Gaussian(Components):
         matrices = 0 if self.structure.diagonal else self.structure.shape[0]
         return super().work() + matrices * self.d**2
 
+    def m_step_work(self) -> float:
+        matrices = 0 if self.structure.diagonal else self.structure.shape[0]
+        return super().m_step_work() + matrices * self.d**3
+
     def valid(self, parameters: Named) -> Array:
         return self.form.factorise(parameters["covariances"])[1] < SINGULAR
 
@@ -158,8 +173,10 @@ class Gaussian(Components):
             covariances[:] = self.floor.allowed(covariances, parameters["weights"], set_index)
 
     def constrain(self, proposals: Named, plain: Named, set_index: Array) -> None:
+        covariances = proposals["covariances"]
+        if self.fits_covariances and self.structure.diagonal:  # or among many, one would always turn negative
+            np.maximum(covariances, (plain["covariances"] + self.floor.ridge[set_index]) / 2, out=covariances)
         if self.fits_covariances and not self.structure.linear:
-            covariances = proposals["covariances"]
             covariances[:] = self.structure.nearest(covariances, proposals["weights"], plain["covariances"])
         self.make_feasible(proposals, set_index)
 
@@ -180,10 +197,12 @@ class Gaussian(Components):
     def blend(self, old: Named, new: Named, step: Array, parameters: Named) -> Named:
         counts, share = blended_counts(old["counts"], new["counts"], step)
         shift = np.where(share[..., None] == 0, 0, new["means"] - old["means"])
-        between = self.form.squares(shift)
-        between = self._tied_or_own(between * per_component(share * (1 - share), between), counts)
+        between = self._squares(shift, share * (1 - share), counts)
         within_share = per_component(step if self.structure.tied else share, between)
-        scatter = old["scatter"] + within_share * (new["scatter"] - old["scatter"]) + between
+        scatter = new["scatter"] - old["scatter"]
+        scatter *= within_share
+        scatter += old["scatter"]
+        scatter += between
         return {"counts": counts, "means": old["means"] + share[..., None] * shift, "scatter": scatter}
 
     def implied(self, parameters: Named, set_index: Array, prior: Prior | None) -> Named:

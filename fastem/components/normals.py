@@ -93,11 +93,11 @@ class Normals:
         cancelling = pooled(squares, self.weights) if self.structure.tied else squares.mean(axis=2, keepdims=True)
         return not np.any(cancelling.max(axis=(1, 2)) * self.inflation > SHARED_CENTRE[centre.dtype] / 2)
 
-    def expect(self, source: Sweepable, set_index: Array, ridge: Array) -> tuple[Array, Named | None]:
+    def expect(self, source: Sweepable, set_index: Array, added: Array) -> tuple[Array, Named | None]:
         """The mean log-likelihood, and the "counts", "means" and "scatter".
 
-        If rounding may have spoilt a variance, by more than the `ridge` hides, the pass is repeated about the new
-        means, or in float64.
+        If rounding may have spoilt a variance, even with what will be `added` to it, the pass is repeated about the
+        new means, or in float64.
         """
         valid = np.less(self.inflation, SINGULAR)
         if not np.count_nonzero(valid):
@@ -108,18 +108,18 @@ class Normals:
             job = self.job(set_index, source.summary, precision, centres)
             precision = job.precision
             likelihood, moments = job.read(source.sweep(job))
-            doubtful = moments.pop("least_variances") > self.form.diagonals(moments["scatter"]) + ridge
+            doubtful = moments.pop("least_variances") > self.form.diagonals(moments["scatter"]) + added
             is_spoilt = np.count_nonzero(doubtful) and (doubtful & (moments["counts"] > EMPTY)[..., None])[valid].any()
             if is_spoilt:
                 centres = np.where(valid[:, None, None], moments["means"], 0)
-            if precision == FLOAT32 and not self._survived_float32(moments, ridge, valid):
+            if precision == FLOAT32 and not self._survived_float32(moments, added, valid):
                 precision = FLOAT64
             elif not is_spoilt:
                 break
         return np.where(valid, likelihood, np.nan), moments
 
-    def _survived_float32(self, moments: Named, ridge: Array, valid: Array) -> bool:
-        covariances = moments["scatter"] + self.form.from_diagonals(ridge)
+    def _survived_float32(self, moments: Named, added: Array, valid: Array) -> bool:
+        covariances = moments["scatter"] + self.form.from_diagonals(added)
         if self.structure.tied:
             covariances = covariances[valid]
         else:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .batches import Array, Named
+from .batches import Array, Named, per_component
 
 LEAST_SUPPORT = 0.5  # pseudo-rows that `support_for` gives, if it gives any
 
@@ -40,6 +40,13 @@ class Prior(NamedTuple):
         places = np.arange(len(self.shrinkage))
         places[mixtures] = len(places) + np.arange(len(other.shrinkage))
         return joined([self, other]).take(places)
+
+    def spliced(self, other: "Prior", components: Array) -> "Prior":
+        """With the other's in place of the components of a mask (mixtures, k). A single target stays."""
+        targets = self.targets
+        if targets.shape[1] > 1:
+            targets = np.where(per_component(components, targets), other.targets, targets)
+        return self._replace(support=np.where(components, other.support, self.support), targets=targets)
 
     def reordered(self, order: Array) -> "Prior":
         """With the components in a new order. A single target serves them all, and stays."""

@@ -17,9 +17,9 @@ def pseudo_likelihood(form: Form, factors: Array, prior: Prior) -> Array:
 
 
 class CovarianceShrinkage(Shrinkage):
-    def __init__(self, structure: Structure, floor: Floor) -> None:
+    def __init__(self, structure: Structure, form: Form, floor: Floor) -> None:
         self.structure = structure
-        self.form = structure.form
+        self.form = form
         self.floor = floor
         self.unit = VARIANCE_UNIT if structure.diagonal else float(structure.d)
 
@@ -63,7 +63,7 @@ class CovarianceShrinkage(Shrinkage):
         volumes = np.ones(scatter.shape[:2])
         if structure.code[0] == "V" and not (structure.spherical or structure.shared):
             mixtures = len(set_index)
-            precision = self.form.inverted(self.floor.with_ridge(target, set_index)).reshape(mixtures, -1, 1)
+            precision = structure.form.inverted(self.floor.with_ridge(target, set_index)).reshape(mixtures, -1, 1)
             traces = (scatter.reshape(*counts.shape, -1) @ precision)[..., 0]
             varying = (target.reshape(mixtures, 1, -1) @ precision)[..., 0]  # d, less the constant columns
             rows = counts * sample_size[:, None]

@@ -10,6 +10,7 @@ from ..checks import NOT_NEGATIVE, as_definite, as_distribution, as_parameter, o
 from ..components.batches import Array, Named
 from ..components.columns import Columns, measure_columns
 from ..components.floor import RIDGE
+from ..components.forms import Form
 from ..components.gaussian import Gaussian
 from ..components.normals import Normals
 from ..components.structure import CODES, NAMES, ONE_COLUMN_CODES, Structure
@@ -52,17 +53,17 @@ def initial_values(estimator: Any, structure: Structure) -> Named:
     return given
 
 
-def density_attributes(structure: Structure, parameters: Named, float32_up_to: float | None = None) -> Attributes:
+def density_attributes(structure: Structure, form: Form, parameters: Named, float32_up_to: float | None) -> Attributes:
     """For a batch. They are float32 if that serves for data up to the given magnitude."""
     weights = parameters["weights"]
     means = parameters["means"]
     covariances = parameters["covariances"]
-    factors, inflation = structure.form.factorise(covariances)
+    factors, inflation = form.factorise(covariances)
     found = {
         "weights_": weights,
         "means_": means,
         "covariances_": structure.to_public(covariances),
-        "precisions_": structure.to_public(structure.form.precisions(factors)),
+        "precisions_": structure.to_public(form.precisions(factors)),
         "precisions_cholesky_": structure.to_public(factors if structure.diagonal else factors.swapaxes(2, 3)),
     }
     if float32_up_to is not None:
@@ -78,7 +79,7 @@ def attributes(model: MixtureModel, parameters: Array, source: Source) -> Attrib
     assert isinstance(components, Gaussian)
     magnitude = source.summary.magnitude if source.summary.dtype == FLOAT32 else None
     floor = {"reg_covar_": components.floor.ridge[:, 0], "resolutions_": components.floor.resolutions}
-    return density_attributes(components.structure, model.unpack(parameters), magnitude) | floor
+    return density_attributes(components.structure, components.form, model.unpack(parameters), magnitude) | floor
 
 
 def as_plain(fitted: Fitted, plain_class: Any) -> Any:

@@ -197,7 +197,7 @@ class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
                 "means": as_parameter(means, "means", (k, d))[None],
                 "covariances": as_definite(covariances, "covariances", structure),
             }
-            attributes = attributes_of(elliptical.density_attributes(structure, parameters), 0)
+            attributes = attributes_of(elliptical.density_attributes(structure, structure.form, parameters, None), 0)
         estimator._publish(attributes | {"n_features_in_": d})
         return estimator
 

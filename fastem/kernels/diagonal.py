@@ -1,14 +1,15 @@
 """Gaussians whose columns are independent. Their factors are one over each standard deviation."""
 
-from .distances import FAR, LONG, OWN_CENTRE, forget_top, is_hopeless, masses_and_shifts
+from .distances import FAR, LONG, OWN_CENTRE, is_hopeless, masses_and_shifts
 from .fields import Named, Shapes
-from .jit import inlined, inner
+from .jit import REGISTER_COUNT, inlined, inner
 from .kernel import Hooks, Kernel, Record, Tile
 from .lanes import across, maximum, minimum, width, zeros
 from .memory import along, down, load, load_broadcast, store
 from .reductions import add_totals
-from .tiles import TALL, WIDE
+from .tiles import WIDE
 
+COLUMNS = REGISTER_COUNT // 4  # whose moments are added at once: each needs a centre and two sums
 GROUP = 16  # components whose responsibilities stay in the level-2 cache while the columns go by
 
 
@@ -37,14 +38,12 @@ def _add_components(p: Record, tile: Tile, t: int, k: int, rows: int) -> None:
 
 
 @inner
-def log_density(p: Record, tile: Tile) -> None:
-    count = len(tile.joint)
-    forget_top(tile)
+def log_density(p: Record, tile: Tile, first: int, last: int) -> None:
     for t in range(0, tile.size, width(tile.x, WIDE)):
-        for k in range(0, count - 1, 2):
+        for k in range(first, last - 1, 2):
             _add_components(p, tile, t, k, 2)
-        if count % 2:
-            _add_components(p, tile, t, count - 1, 1)
+        if (last - first) % 2:
+            _add_components(p, tile, t, last - 1, 1)
 
 
 @inlined
@@ -66,17 +65,18 @@ def accumulate(p: Record, tile: Tile, first: int, last: int, sums: Record) -> No
     d = len(tile.x)
     for start in range(first, last, GROUP):
         group = range(start, min(start + GROUP, last))
-        for a in range(d % TALL):
+        for a in range(d % COLUMNS):
             for k in group:
                 _add_moments(p, tile, k, a, 1, WIDE, sums)
-        for a in range(d % TALL, d, TALL):
+        for a in range(d % COLUMNS, d, COLUMNS):
             for k in group:
-                _add_moments(p, tile, k, a, TALL, 1, sums)
+                _add_moments(p, tile, k, a, COLUMNS, 1, sums)
 
 
 class Diagonal(Kernel):
     gathers = True
     gives_up = True
+    truncates = True
 
     def hooks(self) -> Hooks:
         return Hooks(log_density, accumulate)

@@ -12,8 +12,8 @@ from .fields import Named
 from .jit import inlined
 from .job import FLOAT32, FLOAT64
 from .kernel import Tile
-from .lanes import Block, width, zeros
-from .memory import load, store
+from .lanes import Block
+from .memory import load
 from .reductions import lane_bits
 from .tiles import WIDE, Array
 
@@ -28,12 +28,6 @@ SHARED_CENTRE = {FLOAT32: 1e3, FLOAT64: 1e5}
 def is_hopeless(tile: Tile, t: int, before: Block, distance: Block) -> bool:
     """Whether part of a distance already puts every lane so far below its row's best that `exp` would give 0."""
     return not lane_bits(before - 0.5 * distance > load(tile.top, 0, t, WIDE) + tile.hopeless)
-
-
-@inlined
-def forget_top(tile: Tile) -> None:
-    for t in range(0, tile.size, width(tile.top, WIDE)):
-        store(tile.top, 0, t, zeros(tile.top, WIDE) - np.inf)
 
 
 def masses_and_shifts(sums: Named) -> tuple[Array, Array]:

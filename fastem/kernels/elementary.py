@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numpy.polynomial import Chebyshev, Polynomial
 
-from .jit import lowers
+from .jit import HAS_AVX512, lowers
 from .lanes import Block, elementwise, multiply_add
 
 _LN2 = math.log(2)
@@ -47,16 +48,34 @@ def exp(x: Block, floor: float) -> Block:
 
 
 def _emit_exp(builder: Any, x: Any, floor: Any) -> Any:
+    """With x = (whole + rest) log(2) / steps, the result is 2 ** (whole / steps) times a polynomial in `rest`.
+
+    AVX-512 can look up sixteenths of an octave in two registers, which halves the polynomial's degree.
+    """
     real = x.type
     double, mantissa, whole = _format(x)
+    has_table = HAS_AVX512 and double and real.count == 8
+    step_bits, degree = (4, 6) if has_table else (0, 10 if double else 5)
+    step = _LN2 / 2**step_bits
     rounder = real(1.5 * 2**mantissa)  # adding it leaves the nearest integer in the low bits
-    power = builder.fmul(x, real(1 / _LN2))
-    rounded = builder.fadd(power, rounder)
-    rest = builder.fsub(power, builder.fsub(rounded, rounder))
-    slope = _economised([_LN2**j / math.factorial(j) for j in range(1, 13)], 10 if double else 4, (-0.5, 0.5))
-    fraction = builder.bitcast(_polynomial(builder, rest, [1.0, *slope]), whole)
-    result = builder.add(fraction, builder.shl(builder.bitcast(rounded, whole), whole(mantissa)))
+    rounded = multiply_add(builder, x, real(1 / step), rounder)
+    rest = multiply_add(builder, x, real(1 / step), builder.fsub(rounder, rounded))
+    slope = _economised([step**j / math.factorial(j) for j in range(1, 13)], degree - 1, (-0.5, 0.5))
+    fraction = _polynomial(builder, rest, [1.0, *slope])
+    steps = builder.bitcast(rounded, whole)
+    if has_table:
+        fraction = builder.fmul(fraction, _look_up(builder, [2 ** (j / 16) for j in range(16)], steps))
+        steps = builder.lshr(steps, whole(step_bits))
+    result = builder.add(builder.bitcast(fraction, whole), builder.shl(steps, whole(mantissa)))
     return builder.select(builder.fcmp_ordered(">", x, floor), builder.bitcast(result, real), real(0.0))
+
+
+def _look_up(builder: Any, table: list[float], indices: Any) -> Any:
+    """Sixteen doubles, by the low four bits of each index."""
+    real = ir.VectorType(ir.DoubleType(), 8)
+    kind = ir.FunctionType(real, [real, indices.type, real])
+    permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.vpermi2var.pd.512")
+    return builder.call(permute, [real(table[:8]), indices, real(table[8:])])
 
 
 def log(x: Block) -> Block:

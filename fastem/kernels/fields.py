@@ -30,6 +30,8 @@ class Layout:
 
     def records(self, rows: Array) -> Any:
         """Rows (mixtures, size) as a structured array, which gives a view of any field by name."""
+        if rows.flags.c_contiguous:  # `view` checks the fields in Python, which takes three times as long
+            return np.ndarray(len(rows), self.record, rows)
         return rows.view(self.record)[:, 0]
 
     def unpack(self, rows: Array) -> Named:

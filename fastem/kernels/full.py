@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from .distances import FAR, LONG, OWN_CENTRE, forget_top, is_hopeless, masses_and_shifts, mirrored
+import numpy as np
+
+from .distances import FAR, LONG, OWN_CENTRE, is_hopeless, masses_and_shifts, mirrored
 from .fields import Named, Shapes
 from .jit import inlined, inner, keep_small, pasted
 from .kernel import Hooks, Kernel, Record, Tile
@@ -13,10 +15,11 @@ from .tiles import SQUARE, TALL, WIDE, Array
 
 
 @inlined
-def whiten(x: Array, t: int, means: Array, k: int, factor: Array, a: int, rows: int, strip: Array) -> Block:
-    """Rows a to a + rows of factor @ (x - mean). `strip` keeps the deviations for the rows below."""
+def whiten(x: Array, t: int, means: Array, k: int, factor: Array, a: int, rows: int, strip: Array, keep: bool) -> Block:
+    """Rows a to a + rows of factor @ (x - mean). `strip` may `keep` the deviations for the rows below."""
     z = load(x, a, t, WIDE, rows) - along(means, k, a, rows)
-    store(strip, a, 0, z)
+    if keep:
+        store(strip, a, 0, z)
     y = triangle_times(factor, a, z)
     for b in range(a):
         y += down(factor, a, b, rows) * load(strip, b, 0, WIDE)
@@ -30,13 +33,17 @@ def add_component(means: Array, factor: Array, k: int, x: Array, tile: Tile) -> 
     strip = tile.strip
     for t in range(0, tile.size, width(x, WIDE)):
         distance = zeros(x, WIDE)
-        for a in range(d % TALL):
-            distance = add_squares(distance, whiten(x, t, means, k, factor, a, 1, strip))
+        if d % TALL == 1:
+            distance = add_squares(distance, whiten(x, t, means, k, factor, np.int64(0), 1, strip, d > TALL))
+        elif d % TALL == 2:
+            distance = add_squares(distance, whiten(x, t, means, k, factor, np.int64(0), 2, strip, d > TALL))
+        elif d % TALL == 3:
+            distance = add_squares(distance, whiten(x, t, means, k, factor, np.int64(0), 3, strip, d > TALL))
         for a in range(d % TALL, d, TALL):
             if a >= LONG and is_hopeless(tile, t, load_broadcast(tile.before, k, t, WIDE), distance):
                 distance += FAR
                 break
-            distance = add_squares(distance, whiten(x, t, means, k, factor, a, TALL, strip))
+            distance = add_squares(distance, whiten(x, t, means, k, factor, a, TALL, strip, a + TALL < d))
         log_joint = load_broadcast(tile.before, k, t, WIDE) - 0.5 * minimum(distance, FAR)
         store(tile.joint, k, t, log_joint)
         if d > LONG:
@@ -44,9 +51,8 @@ def add_component(means: Array, factor: Array, k: int, x: Array, tile: Tile) -> 
 
 
 @pasted
-def log_density(p: Record, tile: Tile) -> None:
-    forget_top(tile)
-    for k in range(len(tile.joint)):
+def log_density(p: Record, tile: Tile, first: int, last: int) -> None:
+    for k in range(first, last):
         add_component(p.means, p.factors[k], k, tile.x, tile)
 
 
@@ -55,19 +61,19 @@ def _own_moments(
     x: Array, size: int, r: Array, k: int, centres: Array, a: int, rows: int, registers: int,
     rz: Array, first: Array, products: Array,
 ) -> None:  # fmt: skip
-    """Fill rz with rows a to a + rows of r * (x - centre), and add those rows' moments among themselves."""
+    """Add the moments of rows a to a + rows among themselves. If there are rows above, keep r * (x - centre) in rz."""
     centre = along(centres, k, a, rows)
+    deviations = zeros(x, registers, rows)
     second = zeros(x, registers, rows, rows)
     for t in range(0, size, width(x, registers)):
         z = load(x, a, t, registers, rows) - centre
         weighted = load(r, k, t, registers) * z
-        store(rz, 0, t, weighted)
+        if a:
+            store(rz, 0, t, weighted)
+        deviations += weighted
         second += weighted * across(z)
-    add_totals(products, a, a, lower_half(second))
-    deviations = zeros(x, WIDE, rows)  # the loop above has no registers left for these
-    for t in range(0, size, width(x, WIDE)):
-        deviations += load(rz, 0, t, WIDE, rows)
     add_totals(first, k, a, across(deviations))
+    add_totals(products, a, a, lower_half(second))
 
 
 @inlined
@@ -91,10 +97,12 @@ def add_scatter(
     keep_small()
     d = len(x)
     odd = d % SQUARE
-    for a in range(odd):
-        _own_moments(x, size, r, k, centres, a, 1, WIDE, rz, first, products)
-        for b in range(a):
-            _cross_moments(x, size, rz, a, 1, k, centres, b, 1, WIDE, products)
+    if odd == 1:
+        _own_moments(x, size, r, k, centres, np.int64(0), 1, WIDE, rz, first, products)
+    elif odd == 2:
+        _own_moments(x, size, r, k, centres, np.int64(0), 2, 2, rz, first, products)
+    elif odd == 3:
+        _own_moments(x, size, r, k, centres, np.int64(0), 3, 1, rz, first, products)
     for a in range(odd, d, SQUARE):
         _own_moments(x, size, r, k, centres, a, SQUARE, 1, rz, first, products)
         for b in range(odd):
@@ -115,6 +123,7 @@ class Full(Kernel):
 
     gathers = True
     gives_up = True
+    truncates = True
 
     def hooks(self) -> Hooks:
         return Hooks(log_density, accumulate)

@@ -17,7 +17,8 @@ COMPILING: bool = not config.DISABLE_JIT
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 _NATIVE_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx" in _FEATURES else 128
 REGISTER_BITS = _NATIVE_BITS if COMPILING else 2048  # NumPy slices stand in for registers, and long ones cost less
-REGISTER_COUNT = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
+HAS_AVX512 = "+avx512f" in _FEATURES
+REGISTER_COUNT = 32 if HAS_AVX512 or "+neon" in _FEATURES else 16
 
 # Kernels never allocate, so they can do without reference counts.
 _OPTIONS: dict[str, Any] = dict(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, no_rewrites=True)

@@ -8,7 +8,7 @@ from .fields import Named, Shapes
 from .jit import Function, inlined, pasted
 from .lanes import Block
 from .memory import load_broadcast, store
-from .tiles import WIDE, Array, fill
+from .tiles import WIDE, Array, fill, fill_picked
 
 Record = Any  # a kernel's parameters or sums for one mixture, by name
 
@@ -21,7 +21,7 @@ class Tile(NamedTuple):
     joint: Array  # (k, rows): log joint densities, and later weighted responsibilities
     spare: Array  # (Kernel.spare_rows, rows): the kernel's own, from its E-step until its M-step
     strip: Array  # (d, one wide vector): small enough to stay in the nearest cache
-    top: Array  # (1, rows): free for the E-step to keep each row's highest log joint so far
+    top: Array  # (1, rows): for the E-step to keep each row's highest log joint so far. It begins at minus infinity
     hopeless: float  # a log joint this far below the top may be left as minus infinity
     integers: Array
     numbers: Array  # (Kernel.spare_numbers,)
@@ -41,28 +41,48 @@ def retiled(tile: Tile, x: Array, before: Array, joint: Array, spare: Array) -> 
 
 
 @inlined
+def resized(tile: Tile, x: Array, size: int) -> Tile:
+    """Other rows, with the same buffers."""
+    return Tile(
+        x, tile.before, tile.joint, tile.spare, tile.strip, tile.top, tile.hopeless, tile.integers, tile.numbers, size,
+        tile.data, tile.start, tile.filled,
+    )  # fmt: skip
+
+
+@inlined
 def add_log_density(tile: Tile, k: int, t: int, density: Block) -> None:
     """Add to the log joint of component k, for one wide vector of rows from t."""
     store(tile.joint, k, t, load_broadcast(tile.before, k, t, WIDE) + density)
 
 
 @pasted
-def _fill_dense(tile: Tile, index: int) -> None:
-    fill(tile.x, tile.data[index], tile.start, tile.filled, tile.size)
+def _fill_dense(tile: Tile, index: int, order: Array) -> None:
+    if len(order):
+        fill_picked(tile.x, tile.data[index], order[tile.start :], tile.filled, tile.size)
+    else:
+        fill(tile.x, tile.data[index], tile.start, tile.filled, tile.size)
 
 
 @pasted
-def _nothing(p: Record, tile: Tile, weight: Array, sums: Record) -> None:
+def _no_preparation(p: Record, tile: Tile) -> None:
+    return
+
+
+@pasted
+def _no_shared_sums(p: Record, tile: Tile, weight: Array, sums: Record) -> None:
     return
 
 
 class Hooks(NamedTuple):
     """The compiled code that the sweep calls for each tile."""
 
-    log_density: Function  # (parameters, tile)
-    accumulate: Function  # (parameters, tile, first, last, sums): for components first to last
-    accumulate_shared: Function = _nothing  # (parameters, tile, weight, sums): sums that belong to no one component
-    fill_tile: Function = _fill_dense  # (tile, data set)
+    log_density: Function  # (parameters, tile, first, last): for components first to last
+    accumulate: Function  # (parameters, tile, first, last, sums): likewise
+    prepare: Function = _no_preparation  # (parameters, tile): work that all components share, before any density
+    accumulate_shared: Function = (
+        _no_shared_sums  # (parameters, tile, weight, sums): sums that belong to no one component
+    )
+    fill_tile: Function = _fill_dense  # (tile, data set, the order of the rows or nothing)
 
 
 @dataclass(frozen=True)
@@ -81,10 +101,13 @@ class Kernel(ABC):
     `gives_up`
         `tile.hopeless` may be finite, and `log_density` may then leave a value as low as it likes once it is that
         far below the row's best. This is valid only if the value is the whole log joint, and can only fall further.
+    `truncates`
+        A tile may hold rows from anywhere in the data, and meet only some components, one at a time.
     """
 
     gathers = False
     gives_up = False
+    truncates = False
 
     @property
     def name(self) -> str:

@@ -7,16 +7,18 @@ import numpy as np
 from numba import types
 
 from .host import thread_count
-from .jit import REGISTER_BITS, Function, entry, keep_small, pasted
+from .jit import Function, entry, inlined, inner, keep_small, pasted
 from .lanes import maximum, width, zeros
-from .launch import aligned
+from .launch import aligned, whole_vectors
 from .memory import claim, load, store
 from .reductions import total
 from .spherical import add_spheres
 from .threads import run_in_threads
-from .tiles import WIDE, Array, argmax
+from .tiles import WIDE, Array, argmax, copy_row, set_row
 
+TILE_ROWS = 256  # at most, so that the distances to dozens of centres stay in the cache
 SETTLED = 1e-3  # Lloyd's steps end when no more than this share of the rows moves
+EMPTY = 1e-9  # of an average row's weight: what rounding may leave of a cluster whose rows have all gone
 THREAD_WORK = 2**24  # multiply-adds that repay starting threads
 
 
@@ -26,39 +28,61 @@ class Partitions(NamedTuple):
     inertias: Array  # (jobs,): lower is tighter
 
 
+@inner
+def _weighted_total(weights: Array, start: int, values: Array, row: int, first: int, size: int) -> float:
+    keep_small()
+    sums = zeros(values, WIDE)
+    for t in range(0, size, width(values, WIDE)):
+        sums += load(weights, 0, start + t, WIDE) * load(values, row, first + t, WIDE)
+    return total(sums)
+
+
+@pasted
+def _draw(weights: Array, nearness: Array, masses: Array, size: int, draw: float) -> int:
+    """A row, by its weight times its squared distance. `masses` holds the running total after each tile."""
+    wanted = draw * masses[-1]
+    tile = 0
+    while tile < len(masses) - 1 and masses[tile] <= wanted:
+        tile += 1
+    wanted -= masses[tile - 1] if tile else 0.0
+    pick = 0
+    for t in range(tile * size, (tile + 1) * size):
+        mass = -weights[0, t] * nearness[t]
+        if mass > 0:
+            pick = t
+            wanted -= mass
+            if wanted < 0:
+                break
+    return pick
+
+
 @pasted
 def _seed(
     tiles: Array, weights: Array, draws: Array, terms: Array, centres: Array, joint: Array, nearness: Array,
     candidates: Array, picks: Array, seeds: Array,
 ) -> None:  # fmt: skip
-    """Arthur and Vassilvitskii's seeding. Nearness is minus half a squared distance, as the E-step leaves it."""
-    d = tiles.shape[1]
-    size = tiles.shape[2]
-    rows = len(tiles) * size
+    """Arthur and Vassilvitskii's seeding. Nearness is minus half a squared distance, as the E-step leaves it.
+
+    `nearness` has a row for what each candidate would leave, then one for the seeds so far, then one for `masses`.
+    """
+    count, d, size = tiles.shape
+    rows = count * size
     trials = len(candidates)
-    nearest = nearness[trials]
-    cumulative = nearness[trials + 1]
+    masses = nearness[trials + 1, :count]
+    set_row(nearness[trials:], rows, -1.0)  # the first seed is drawn by weight alone
     for k in range(len(centres)):
         mass = 0.0
-        for t in range(rows):
-            if k == 0:
-                nearest[t] = -np.inf
-            mass += weights[0, t] * (1.0 if k == 0 else -nearest[t])
-            cumulative[t] = mass
+        for i in range(count):
+            mass -= _weighted_total(weights, i * size, nearness, trials, i * size, size)
+            masses[i] = mass
         tried = trials if k else 1
         for c in range(tried):
-            low = 0
-            high = rows - 1
-            while low < high:
-                middle = (low + high) // 2
-                if cumulative[middle] > draws[k, c] * mass:
-                    high = middle
-                else:
-                    low = middle + 1
-            picks[c] = low if mass > 0 else seeds[0]
+            picks[c] = _draw(weights, nearness[trials], masses, size, draws[k, c]) if mass > 0 else seeds[0]
             for a in range(d):
                 candidates[c, a] = tiles[picks[c] // size, a, picks[c] % size]
-        for i in range(len(tiles)):
+        if k == 0:
+            set_row(nearness[trials:], rows, -np.inf)
+        for i in range(count):
             add_spheres(candidates, terms[1], tiles[i], size, terms[0], joint[:tried])
             for c in range(tried):
                 for t in range(0, size, width(joint, WIDE)):
@@ -67,14 +91,11 @@ def _seed(
         best = 0
         highest = -np.inf
         for c in range(tried):
-            score = zeros(joint, WIDE)
-            for t in range(0, rows, width(joint, WIDE)):
-                score += load(weights, 0, t, WIDE) * load(nearness, c, t, WIDE)
-            if total(score) > highest:
+            score = _weighted_total(weights, np.int64(0), nearness, c, np.int64(0), rows)
+            if score > highest:
                 best = c
-                highest = total(score)
-        for t in range(0, rows, width(joint, WIDE)):
-            store(nearness, trials, t, load(nearness, best, t, WIDE))
+                highest = score
+        copy_row(nearness, best, nearness, trials, rows)
         seeds[k] = picks[best]
         for a in range(d):
             centres[k, a] = candidates[best, a]
@@ -84,36 +105,47 @@ def _seed(
 def _lloyd(
     tiles: Array, weights: Array, steps: int, terms: Array, centres: Array, joint: Array, sums: Array, labels: Array
 ) -> float:
-    """Returns half the inertia: the weighted squared distances from the rows to their centres."""
-    d = tiles.shape[1]
-    size = tiles.shape[2]
-    count = len(centres)
+    """Returns half the inertia: the weighted squared distances from the rows to their centres.
+
+    sums[k] holds the deviations of its rows from centres[k], and then their weight. Only rows that move change it.
+    """
+    count, d, size = tiles.shape
+    clusters = len(centres)
+    for k in range(clusters):
+        for a in range(d + 1):
+            sums[k, a] = 0.0
     inertia = 0.0
     for _ in range(steps + 1):
-        for k in range(count):
-            for a in range(d + 1):
-                sums[k, a] = 0.0
         moved = 0
         inertia = 0.0
-        for i in range(len(tiles)):
-            add_spheres(centres, terms[1], tiles[i], size, terms[0], joint[:count])
-            argmax(joint[:count], size, joint[count:], joint[count + 1 :])
+        for i in range(count):
+            add_spheres(centres, terms[1], tiles[i], size, terms[0], joint[:clusters])
+            argmax(joint[:clusters], size, joint[clusters:], joint[clusters + 1 :])
+            inertia -= _weighted_total(weights, i * size, joint, clusters + 1, np.int64(0), size)
             for t in range(size):
-                k = int(joint[count, t])
-                weight = weights[0, i * size + t]
-                moved += k != labels[i * size + t]
-                labels[i * size + t] = k
-                inertia -= weight * joint[count + 1, t]
-                sums[k, d] += weight
-                for a in range(d):
-                    sums[k, a] += weight * (tiles[i, a, t] - centres[k, a])
+                new = int(joint[clusters, t])
+                old = labels[i * size + t]
+                if new != old:
+                    moved += 1
+                    labels[i * size + t] = new
+                    _add_row(sums, centres, new, tiles[i], t, weights[0, i * size + t])
+                    if old >= 0:
+                        _add_row(sums, centres, old, tiles[i], t, -weights[0, i * size + t])
         if moved <= SETTLED * len(labels):
             break
-        for k in range(count):
-            if sums[k, d] > 0:
-                for a in range(d):
-                    centres[k, a] += sums[k, a] / sums[k, d]
+        for k in range(clusters):
+            for a in range(d if sums[k, d] > EMPTY else 0):
+                centres[k, a] += sums[k, a] / sums[k, d]
+                sums[k, a] = 0.0
     return inertia
+
+
+@inlined
+def _add_row(sums: Array, centres: Array, k: int, tile: Array, t: int, weight: float) -> None:
+    d = len(tile)
+    sums[k, d] += weight
+    for a in range(d):
+        sums[k, a] += weight * (tile[a, t] - centres[k, a])
 
 
 def _kmeans(
@@ -158,14 +190,15 @@ def kmeans(views: Array, weights: Array, jobs: Array, draws: Array, n_jobs: int 
     count, n, d = views.shape
     _, k, trials = draws.shape
     real = np.dtype(float)
-    vector = WIDE * REGISTER_BITS // 64
-    tiles = -(-n // 256)
-    size = -(-n // (tiles * vector)) * vector
-    x = np.zeros((count, tiles * size, d))
+    tiles = -(-n // TILE_ROWS)
+    size = whole_vectors(-(-n // tiles), real)
+    x = aligned((count, tiles, d, size), real)
+    whole, rest = divmod(n, size)
+    x[:, :whole] = views[:, : whole * size].reshape(count, whole, size, d).swapaxes(2, 3)
+    x[:, whole:] = 0
+    x[:, whole : whole + 1, :, :rest] = views[:, None, whole * size :].swapaxes(2, 3)
     w = np.zeros((count, tiles * size))
-    x[:, :n] = views
     w[:, :n] = weights
-    x = np.ascontiguousarray(x.reshape(count, tiles, size, d).swapaxes(2, 3))
     terms = np.array([[0.0], [1.0]]).repeat(k + trials, axis=1)  # each sphere's constant, and its precision
     workers = min(len(jobs), thread_count(n_jobs)) if jobs[:, 2:].sum() * n * k * (d + 8) > THREAD_WORK else 1
     shapes = (k + trials, d), (k + trials + 2, size), (trials + 2, tiles * size), (k, d + 1)

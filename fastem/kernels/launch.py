@@ -14,24 +14,50 @@ from .host import thread_count
 from .jit import REGISTER_BITS
 from .job import FLOAT32, FLOAT64, Job, layouts
 from .kernel import Kernel
+from .partial_sums import add_parts
 from .threads import run_in_pool
-from .tiles import WIDE, Array
+from .tiles import SQUARE, WIDE, Array
 
 CACHE_LINE = 64
-TILE_BYTES = 2**21  # long rows repay their sums over lanes, until a tile and its responsibilities outgrow the caches
+TILE_BYTES = 2**20  # long rows repay their sums over lanes, until a tile and its responsibilities outgrow the caches
 SHORTEST_ROW_BYTES = 768  # of a tile: in a shorter row, summing the lanes costs more than filling them
 LONGEST_ROW_BYTES = 2688  # a dozen such rows stay in the level-1 cache
+LONGEST_NARROW_ROW_BYTES = 4096  # an M-step on one block of columns reads half as many rows at once
 EXP_WORK = 24  # the multiply-adds that turn a log joint into a responsibility
 ROW_WORK = 32  # and those for a row's logarithm and division
 CHUNK_WORK = 2**19  # the multiply-adds in a chunk, at the least
 THREAD_WORK = 2**21  # and in a pass that repays waking the threads
 SHORTCUT_WORK = 32  # for a row and component: below this, testing for a shortcut costs more than it saves
-MOST_CHUNKS = 256  # four for each of 64 cores
+MOST_CHUNKS = 128  # four for each of 32 cores
+FEW_SUMS = 2**18  # partial ones, which NumPy adds in a tenth of a millisecond
 WAVE_BYTES = 2**25  # partial sums held at once, unless there are more threads to keep busy
 
 _NO_WEIGHTS = np.empty((1, 0, 1))
 _NO_LABELS = np.empty((1, 0), np.int64)
 _NO_RESULTS = {precision: np.empty((0, 0), precision) for precision in (FLOAT32, FLOAT64)}
+
+
+class Shortlists(NamedTuple):
+    """What truncates a pass of one mixture: see `sweep`."""
+
+    order: Array  # (rows,)
+    components: Array  # (tiles, places), as int32
+    masses: Array  # (tiles, places)
+    tile_rows: int
+
+    def of_tiles(self, tiles: Array) -> "Shortlists":
+        """A copy for some tiles, which are in order."""
+        places = (tiles[:, None] * self.tile_rows + np.arange(self.tile_rows)).ravel()
+        order = self.order[places[places < len(self.order)]]
+        return Shortlists(order, self.components[tiles], np.zeros((len(tiles), self.masses.shape[1])), self.tile_rows)
+
+    def of_everything(self, k: int) -> "Shortlists":
+        """The same tiles, with every component listed."""
+        shape = len(self.components), k
+        return self._replace(components=np.broadcast_to(np.arange(k, dtype=np.int32), shape), masses=np.empty(shape))
+
+
+_DENSE = Shortlists(np.empty(0, np.int64), np.empty((1, 0), np.int32), np.empty((1, 0)), 0)
 
 
 class Plan(NamedTuple):
@@ -52,8 +78,10 @@ class Plan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def plan(kernel: Kernel, n: int, d: int, k: int, precision: np.dtype, stored: int | None = None) -> Plan:
-    """`stored` is the mean number of entries in a row, if the data are sparse."""
+def plan(
+    kernel: Kernel, n: int, d: int, k: int, precision: np.dtype, stored: int | None, places: int, listed_rows: int
+) -> Plan:
+    """`stored` is the mean number of entries in a row, if the data are sparse. The last two are 0 unless truncated."""
     columns = d if stored is None else 0
     entries = d if stored is None else stored
     parameters, sums = layouts(kernel, k, d, precision)
@@ -61,12 +89,14 @@ def plan(kernel: Kernel, n: int, d: int, k: int, precision: np.dtype, stored: in
 
     register = REGISTER_BITS // (8 * itemsize)
     vector = WIDE * register
-    row_bytes = min(max(TILE_BYTES // (columns + k + 1), SHORTEST_ROW_BYTES), LONGEST_ROW_BYTES)
-    tile_rows = min(max(1, row_bytes // itemsize // vector), -(-n // vector)) * vector
+    longest = LONGEST_NARROW_ROW_BYTES if d <= SQUARE else LONGEST_ROW_BYTES
+    row_bytes = min(max(TILE_BYTES // (columns + k + 1), SHORTEST_ROW_BYTES), longest)
+    tile_rows = listed_rows or min(max(1, row_bytes // itemsize // vector), -(-n // vector)) * vector
     # An odd number of cache lines between rows spreads a column over the cache's sets. One register may overhang.
-    stride = (-(-(tile_rows + register) * itemsize // CACHE_LINE) | 1) * CACHE_LINE // itemsize
+    padded_rows = whole_vectors(tile_rows, precision)
+    stride = (-(-(padded_rows + register) * itemsize // CACHE_LINE) | 1) * CACHE_LINE // itemsize
 
-    work = n * (k * (2 * kernel.work(entries) + EXP_WORK) + 4 * entries + ROW_WORK)
+    work = n * ((places or k) * (2 * kernel.work(entries) + EXP_WORK) + 4 * entries + ROW_WORK)
     # Each chunk's sums must be cleared and added, which only threads can repay.
     affordable = max(work // (1024 * sums.size), min(8, work // (32 * sums.size)))
     chunks = int(max(1, min(work // CHUNK_WORK, MOST_CHUNKS, affordable)))
@@ -79,16 +109,22 @@ def plan(kernel: Kernel, n: int, d: int, k: int, precision: np.dtype, stored: in
         chunks=-(-n // chunk_rows),
         chunk_rows=chunk_rows,
         tile_rows=tile_rows,
-        gather_below=int(90 * share) if kernel.gathers and is_dear else 0,
+        gather_below=int(90 * share) if kernel.gathers and is_dear and not places else 0,
         gives_up=kernel.gives_up and is_dear,
         columns=columns,
         work=work,
         sums=sums.size,
         fields=np.concatenate([parameters.table(), sums.table()]),
-        buffer_shape=(sweep.ROW_BUFFERS + 2 * columns + k + kernel.spare_rows(k, d), stride),
+        buffer_shape=(sweep.ROW_BUFFERS + 2 * columns + places + k + kernel.spare_rows(k, d), stride),
         strip_shape=(columns + 8, vector),
         spare_numbers=kernel.spare_numbers(k, d),
     )
+
+
+def whole_vectors(rows: int, precision: np.dtype) -> int:
+    """The fewest rows from this many up that leave no lane empty."""
+    vector = WIDE * REGISTER_BITS // (8 * precision.itemsize)
+    return -(-rows // vector) * vector
 
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> Array:
@@ -102,18 +138,26 @@ class _Scratch(threading.local):
 
     cut: Plan | None = None
     workers = 0
+    sums = np.empty(0)
 
     def buffers(self, cut: Plan, workers: int, precision: np.dtype) -> tuple[Array, ...]:
         if cut is not self.cut or workers != self.workers:
             self.arrays = (
                 aligned((workers, *cut.buffer_shape), precision),
                 aligned((workers, *cut.strip_shape), precision),
-                np.empty((workers, cut.tile_rows + cut.columns + CACHE_LINE), np.int64),
+                np.empty((workers, cut.buffer_shape[1] + cut.columns + CACHE_LINE), np.int64),
                 np.empty((workers, cut.spare_numbers + CACHE_LINE)),
             )
             self.cut = cut
             self.workers = workers
         return self.arrays
+
+    def partial_sums(self, tasks: int, size: int) -> Array:
+        if tasks * size > WAVE_BYTES // 8:  # too much to hold on to
+            return np.empty((tasks, size))
+        if tasks * size > len(self.sums):
+            self.sums = np.empty(tasks * size)
+        return self.sums[: tasks * size].reshape(tasks, size)
 
 
 _scratch = _Scratch()
@@ -129,24 +173,29 @@ def _check(job: Job, n: int, d: int, weights: Array | None, labels: Array | None
         raise ValueError(f"A label is {labels.max()}, but there are only {job.k} components.")
 
 
-def run(job: Job, want: int, x: Any, row_arrays: Named, n_jobs: int | None = None, out: Array | None = None) -> Array:
+def run(
+    job: Job, want: int, x: Any, row_arrays: Named, n_jobs: int | None = None, out: Array | None = None,
+    shortlists: Shortlists = _DENSE,
+) -> Array:  # fmt: skip
     """Sweep `x`, and return the sums for each mixture of the job. Results for each row go to `out`.
 
     `x` is an array (sets, rows, columns) or one CSR matrix. Of the `row_arrays`, "weights" are (sets, rows).
-    "labels" are (mixtures or 1, rows), and hold each row's component or -1.
+    "labels" are (mixtures or 1, rows), and hold each row's component or -1. With `shortlists`, they are in its order.
     """
     precision = job.precision
     batch, k = job.constant.shape
-    n, d = x.shape[-2:]
+    n = len(shortlists.order) or x.shape[-2]
+    d = x.shape[-1]
+    truncation = shortlists.components.shape[1], shortlists.tile_rows
     weights = row_arrays.get("weights")
     labels = row_arrays.get("labels")
     _check(job, n, d, weights, labels)
     if x.ndim == 3:
         storage = x.dtype.char
-        cut = plan(job.kernel, n, d, k, precision)
+        cut = plan(job.kernel, n, d, k, precision, None, *truncation)
     else:
         storage = f"csr_{x.indptr.dtype.char}"
-        cut = plan(job.kernel, n, d, k, precision, x.nnz // n + 1)
+        cut = plan(job.kernel, n, d, k, precision, x.nnz // n + 1, *truncation)
         x = x.indptr, x.indices, x.data
 
     function = sweep.compiled(job.kernel, storage, precision)
@@ -158,6 +207,7 @@ def run(job: Job, want: int, x: Any, row_arrays: Named, n_jobs: int | None = Non
         _NO_LABELS if labels is None else np.broadcast_to(labels, (batch, n)),
         job.set_index,
         job.parameters,
+        *shortlists[:3],
         *_scratch.buffers(cut, workers, precision),
     )
     outputs = (
@@ -171,7 +221,10 @@ def run(job: Job, want: int, x: Any, row_arrays: Named, n_jobs: int | None = Non
         return sums
 
     total = _sum_chunks(launch, batch, cut.chunks, cut.sums if want == sweep.STATISTICS else 1 + k, workers)
-    if precision == FLOAT32 and want == sweep.STATISTICS:  # the constants' rounding would not average out
+    if precision == FLOAT32 and want in (
+        sweep.STATISTICS,
+        sweep.COUNTS,
+    ):  # the constants' rounding would not average out
         counts = total[:, 1 : 1 + k]
         total[:, 0] += (counts * (job.constant - job.constant.astype(FLOAT32))).sum(axis=1, where=counts > 0)
     return total
@@ -182,12 +235,12 @@ def _sum_chunks(launch: Callable[[int, Array], Array], batch: int, chunks: int, 
     if chunks == 1:
         return launch(0, np.empty((batch, size)))
     tasks = batch * chunks
-    wave = max(2 * workers, WAVE_BYTES // (8 * size))
-    if tasks <= wave:
-        return launch(0, np.empty((tasks, size))).reshape(batch, chunks, size).sum(axis=1)
-    total = np.zeros((batch, size))
-    partial = np.empty((wave, size))
+    if tasks * size <= FEW_SUMS:
+        return np.add.reduce(launch(0, np.empty((tasks, size))).reshape(batch, chunks, size), 1)
+    wave = min(tasks, max(2 * workers, WAVE_BYTES // (8 * size)))
+    parts = _scratch.partial_sums(wave, size)
+    owners = np.arange(tasks) // chunks
+    totals = np.zeros((batch, size))
     for first in range(0, tasks, wave):
-        for task, sums in enumerate(launch(first, partial[: tasks - first]), first):
-            total[task // chunks] += sums
-    return total
+        add_parts(launch(first, parts[: tasks - first]), owners[first:], totals, workers)
+    return totals

@@ -6,7 +6,7 @@ from .jit import inlined, inner, pasted
 from .kernel import Hooks, Kernel, Record, Tile
 from .lanes import width, zeros
 from .memory import down, load, load_broadcast, store
-from .tiles import TALL, WIDE
+from .tiles import TALL, WIDE, Array
 
 
 @inlined
@@ -18,12 +18,12 @@ def _add_block(p: Record, tile: Tile, t: int, k: int, rows: int) -> None:
 
 
 @inner
-def dense_log_density(p: Record, tile: Tile) -> None:
-    count = len(tile.joint)
+def dense_log_density(p: Record, tile: Tile, first: int, last: int) -> None:
+    blocked = first + (last - first) % TALL
     for t in range(0, tile.size, width(tile.x, WIDE)):
-        for k in range(count % TALL):
+        for k in range(first, blocked):
             _add_block(p, tile, t, k, 1)
-        for k in range(count % TALL, count, TALL):
+        for k in range(blocked, last, TALL):
             _add_block(p, tile, t, k, TALL)
 
 
@@ -34,6 +34,7 @@ def dense_accumulate(p: Record, tile: Tile, first: int, last: int, sums: Record)
 
 class Linear(Kernel):
     gathers = True
+    truncates = True
 
     def hooks(self) -> Hooks:
         return Hooks(dense_log_density, dense_accumulate)
@@ -46,24 +47,24 @@ class Linear(Kernel):
 
 
 @pasted
-def leave_in_place(tile: Tile, index: int) -> None:
+def leave_in_place(tile: Tile, index: int, order: Array) -> None:
     return
 
 
 @inner
-def sparse_log_density(p: Record, tile: Tile) -> None:
+def sparse_log_density(p: Record, tile: Tile, first: int, last: int) -> None:
     pointers, columns, values = tile.data
     row = tile.numbers
     for t in range(tile.size):
-        for k in range(len(tile.joint)):
+        for k in range(last):
             row[k] = tile.before[k]
         if t < tile.filled:
             for entry in range(pointers[tile.start + t], pointers[tile.start + t + 1]):
                 natural = p.natural[columns[entry]]
                 value = values[entry]
-                for k in range(len(tile.joint)):
+                for k in range(last):
                     row[k] += value * natural[k]
-        for k in range(len(tile.joint)):
+        for k in range(last):
             tile.joint[k, t] = row[k]
 
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .distances import forget_top
 from .fields import Named, Shapes
 from .full import Full, add_component, add_scatter
 from .jit import inner, pasted
@@ -88,7 +87,7 @@ def _completed(tile: Tile, k: int) -> Array:
 
 
 @inner
-def _complete(p: Record, tile: Tile) -> None:
+def _complete(p: Record, tile: Tile, first: int, last: int) -> None:
     """Write each component's conditional means, and its correction, to its copy of the tile."""
     x = tile.x
     columns = tile.integers
@@ -97,7 +96,7 @@ def _complete(p: Record, tile: Tile) -> None:
     start = np.int64(0)
     while start < tile.size:
         m, stop = _pattern(x, start, tile.size, columns)
-        for k in range(len(tile.joint)):
+        for k in range(first, last):
             precision = p.precisions[k]
             mean = p.means[k]
             out = _completed(tile, k)
@@ -118,15 +117,14 @@ def _complete(p: Record, tile: Tile) -> None:
 
 
 @inner
-def log_density(p: Record, tile: Tile) -> None:
+def log_density(p: Record, tile: Tile, first: int, last: int) -> None:
     x = tile.x
     joint = tile.joint
     d = len(tile.x)
     any_missing = _has_missing(tile.x, tile.size)
-    forget_top(tile)
     if any_missing:
-        _complete(p, tile)
-    for k in range(len(joint)):
+        _complete(p, tile, first, last)
+    for k in range(first, last):
         out = _completed(tile, k)
         for a in range(d if any_missing else 0):
             for t in range(0, tile.size, width(x, WIDE)):
@@ -167,6 +165,7 @@ class Missing(Full):
 
     gathers = False  # the completed rows are in `spare`
     gives_up = False  # the correction is added after the distance
+    truncates = False  # it needs rows of one pattern side by side
 
     def hooks(self) -> Hooks:
         return Hooks(log_density, accumulate)

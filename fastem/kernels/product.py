@@ -42,10 +42,16 @@ def _tiles(p: Record, tile: Tile) -> tuple[Tile, Tile]:
     )
 
 
-def log_density(p: Record, tile: Tile) -> None:
+def prepare(p: Record, tile: Tile) -> None:
     left_tile, right_tile = _tiles(p, tile)
     left(_part(LeftParameters, p, True), left_tile)
     right(_part(RightParameters, p, False), right_tile)
+
+
+def log_density(p: Record, tile: Tile, first: int, last: int) -> None:
+    left_tile, right_tile = _tiles(p, tile)
+    left(_part(LeftParameters, p, True), left_tile, first, last)
+    right(_part(RightParameters, p, False), right_tile, first, last)
 
 
 def accumulate(p: Record, tile: Tile, first: int, last: int, sums: Record) -> None:
@@ -98,7 +104,7 @@ class Product(Kernel):
             left, right = (getattr(part.hooks(), function.__name__) for part in (self.left, self.right))
             return inner(bind(function, self.name, left=left, right=right, **records))
 
-        return Hooks(of_both(log_density), of_both(accumulate), of_both(accumulate_shared))
+        return Hooks(of_both(log_density), of_both(accumulate), of_both(prepare), of_both(accumulate_shared))
 
     def _of_both(self, method: str, k: int, d: int) -> tuple[Any, Any]:
         return getattr(self.left, method)(k, self.left_columns), getattr(self.right, method)(k, d - self.left_columns)

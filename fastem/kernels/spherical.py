@@ -5,7 +5,7 @@ import numpy as np
 from .distances import FAR, SHARED_CENTRE, masses_and_shifts
 from .dots import add_dots
 from .fields import Named, Shapes
-from .jit import inlined, inner, keep_small
+from .jit import inlined, inner, keep_small, pasted
 from .kernel import Hooks, Kernel, Record, Tile
 from .lanes import add_squares, minimum, width, zeros
 from .memory import down, load, load_broadcast, store
@@ -37,12 +37,17 @@ def add_spheres(means: Array, precisions: Array, x: Array, size: int, before: Ar
 
 
 @inner
-def log_density(p: Record, tile: Tile) -> None:
+def prepare(p: Record, tile: Tile) -> None:
     """Move the rows to the centre, as the means have been."""
     for a in range(len(tile.x)):
         for t in range(0, tile.size, width(tile.x, WIDE)):
             store(tile.x, a, t, load(tile.x, a, t, WIDE) - p.centres[0, a])
-    add_spheres(p.means, p.precisions, tile.x, tile.size, tile.before, tile.joint)
+
+
+@pasted
+def log_density(p: Record, tile: Tile, first: int, last: int) -> None:
+    span = slice(first, last)
+    add_spheres(p.means[span], p.precisions[span], tile.x, tile.size, tile.before[span], tile.joint[span])
 
 
 @inner
@@ -59,9 +64,10 @@ def accumulate(p: Record, tile: Tile, first: int, last: int, sums: Record) -> No
 
 class Spherical(Kernel):
     gathers = True
+    truncates = True
 
     def hooks(self) -> Hooks:
-        return Hooks(log_density, accumulate)
+        return Hooks(log_density, accumulate, prepare)
 
     def parameters(self, k: int, d: int) -> Shapes:
         return {"means": (k, d), "centres": (1, d), "precisions": (k,)}

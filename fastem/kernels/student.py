@@ -36,11 +36,11 @@ def _buffers(p: Record, tile: Tile) -> tuple[Tile, Array]:
     return retiled(tile, tile.x, p.zeros, spare[:count], spare[2 * count :]), spare[count : 2 * count]
 
 
-def log_density(p: Record, tile: Tile) -> None:
+def log_density(p: Record, tile: Tile, first: int, last: int) -> None:
     gaussian, logarithms = _buffers(p, tile)
-    gaussian_log_density(p, gaussian)
+    gaussian_log_density(p, gaussian, first, last)
     d = len(tile.x)
-    for k in range(len(tile.joint)):
+    for k in range(first, last):
         dof = p.dof[k]
         for t in range(0, tile.size, width(tile.x, WIDE)):
             ratio = load(gaussian.joint, k, t, WIDE) * (-2 / dof)
@@ -69,7 +69,9 @@ def accumulate(p: Record, tile: Tile, first: int, last: int, sums: Record) -> No
 
 @dataclass(frozen=True)
 class HeavyTailed(Kernel):
-    gaussian: Kernel
+    gaussian: Kernel  # one that has nothing to prepare
+
+    truncates = True
 
     @property
     def name(self) -> str:
@@ -103,8 +105,8 @@ class HeavyTailed(Kernel):
 
 
 @inner
-def independent_log_density(p: Record, tile: Tile) -> None:
-    for k in range(len(tile.joint)):
+def independent_log_density(p: Record, tile: Tile, first: int, last: int) -> None:
+    for k in range(first, last):
         dof = p.dof[k]
         for t in range(0, tile.size, width(tile.x, WIDE)):
             logarithms = zeros(tile.x, WIDE)

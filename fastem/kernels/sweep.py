@@ -8,25 +8,26 @@ from numba import from_dtype, types
 from .fields import record_class, view
 from .jit import Function, entry, hook, keep_small, pasted, readonly
 from .job import parameter_shapes, sum_shapes
-from .kernel import Kernel, Tile
-from .lanes import width, zeros
-from .memory import claim, store
-from .tiles import WIDE, Array, argmax, compact, count_above, exponentiate, fill, normalise, weigh
+from .kernel import Kernel, Tile, resized
+from .lanes import width
+from .memory import claim
+from .tiles import WIDE, Array, argmax, compact, copy_row, count_above, exponentiate, fill, normalise, set_row, weigh
 
-# What a sweep is asked for: the sums, or a result for each row.
-STATISTICS, LOG_JOINT, PROBABILITIES, SCORES, LABELS = range(5)
+# What a sweep is asked for: the sums; a result for each row; or only the log-likelihood and the counts.
+STATISTICS, LOG_JOINT, PROBABILITIES, SCORES, LABELS, COUNTS = range(6)
 # The entries of `plan`. The first is the counter from which workers claim tasks.
 NEXT_TASK, WANT, FIRST_TASK, ROWS, CHUNKS, CHUNK_ROWS, TILE_ROWS, GATHER_BELOW, GIVES_UP, COLUMNS = range(10)
 LOG_RUN = 7  # masses whose product float32 can hold, for up to 2**18 components
 ROW_BUFFERS = 3  # weights, scales and scores
+LEAST_MASS = 1e-9  # rows: a listed component that takes less adds to no sum
 
-Parameters = Sums = fill_tile = log_density = accumulate = accumulate_shared = hook
+Parameters = Sums = fill_tile = prepare = log_density = accumulate = accumulate_shared = hook
 
 
 @pasted
 def _least_log_ratio(buffer: Array, want: int) -> float:
     """Below this, a density over its row's largest is 0. Statistics can ignore far more than prediction can."""
-    if want == STATISTICS:
+    if want in (STATISTICS, COUNTS):
         return -72.0 if buffer.itemsize == 8 else -40.0  # below rounding, and well before products turn denormal
     return -708.0 if buffer.itemsize == 8 else -87.0  # the smallest normal number
 
@@ -45,17 +46,21 @@ def _keep_to_labels(joint: Array, labels: Array, count: int) -> None:
 
 def sweep(
     worker: int, plan: Array, fields: Array, x: Array, weights: Array, labels: Array, set_index: Array,
-    parameters: Array, buffers: Array, strips: Array, integers: Array, numbers: Array,
-    sums: Array, out: Array, out_labels: Array,
-) -> None:  # fmt: skip
-    """Claim tasks until none is left. A task is one chunk of rows for one mixture of the batch."""
+    parameters: Array, order: Array, shortlists: Array, masses: Array,
+    buffers: Array, strips: Array, integers: Array, numbers: Array, sums: Array, out: Array, out_labels: Array,
+) -> int:  # fmt: skip
+    """Claim tasks until none is left, and return how many. A task is one chunk of rows for one mixture of the batch.
+
+    A truncated sweep takes the rows in a given `order`. Each tile meets only the components on its shortlist, which
+    ends at the first -1, and reports the mass that each took.
+    """
     keep_small()
     want = plan[WANT]
     n = plan[ROWS]
     d = plan[COLUMNS]
-    gather_below = plan[GATHER_BELOW]
     is_weighted = weights.shape[1] > 0
     is_labelled = labels.shape[1] > 0
+    is_truncated = len(order) > 0
 
     buffer = buffers[worker]
     strip = strips[worker]
@@ -66,23 +71,27 @@ def sweep(
     score = buffer[2:3]
     rows = buffer[ROW_BUFFERS : ROW_BUFFERS + d]
     gathered = buffer[ROW_BUFFERS + d : ROW_BUFFERS + 2 * d]
-    rest = buffer[ROW_BUFFERS + 2 * d :]
+    listed = buffer[ROW_BUFFERS + 2 * d :]  # the joint of a shortlist's components, side by side
+    rest = listed[shortlists.shape[1] :]
     floor = _least_log_ratio(buffer, want)
     hopeless = floor if plan[GIVES_UP] and want != LOG_JOINT and not is_labelled else -np.inf
 
+    done = 0
     while True:
         task = claim(plan)
         if task >= len(sums):
-            break
+            return done
+        done += 1
         mixture = (plan[FIRST_TASK] + task) // plan[CHUNKS]
         chunk = (plan[FIRST_TASK] + task) % plan[CHUNKS]
         p = view(Parameters, parameters[mixture], fields)
         live = len(p.constant)
-        while live > 1 and p.constant[live - 1] == -np.inf:  # padding, in a batch of unlike sizes
+        while live > 1 and p.constant[live - 1] == -np.inf and not is_truncated:  # padding, in a batch of unlike sizes
             live -= 1
         joint = rest[:live]
         spare = rest[len(p.constant) :]
         total = sums[task]  # it begins with the log-likelihood and the counts, whatever is wanted
+        counts = total[1:]
         for i in range(len(total)):
             total[i] = 0.0
 
@@ -91,29 +100,49 @@ def sweep(
             count = min(plan[TILE_ROWS], stop - start)
             size = count + -count % width(rows, WIDE)
             tile = Tile(rows, p.constant, joint, spare, strip, score, hopeless, picks, pad, size, x, start, count)
-            fill_tile(tile, set_index[mixture])
-            log_density(p, tile)
+            shortlist = shortlists[start // plan[TILE_ROWS] * is_truncated]
+            mass = masses[start // plan[TILE_ROWS] * is_truncated]
+
+            # The log joint densities: of all components at once, or of the listed ones in turn.
+            fill_tile(tile, set_index[mixture], order)
+            set_row(score, size, -np.inf)
+            prepare(p, tile)
+            length = 0
+            while True:
+                first = shortlist[length] if is_truncated else 0
+                log_density(p, tile, first, first + 1 if is_truncated else live)
+                if not is_truncated:
+                    break
+                copy_row(joint, first, listed, length, size)
+                mass[length] = 0.0
+                length += 1
+                if length == len(shortlist) or shortlist[length] < 0:
+                    break
+            densities = listed[:length] if is_truncated else joint
             if is_labelled:
                 _keep_to_labels(joint, labels[mixture, start:], count)
             if want == LABELS:
-                argmax(joint, size, scale, score)
+                argmax(densities, size, scale, score)
                 for t in range(count):
-                    out_labels[mixture * n + start + t] = scale[0, t]
+                    best = int(scale[0, t])
+                    out_labels[mixture * n + start + t] = shortlist[best] if is_truncated else best
                 continue
 
+            # The responsibilities.
             if is_weighted:
                 fill(weight, weights[set_index[mixture]], start, count, size)
             else:
-                for t in range(0, size, width(rows, WIDE)):
-                    store(weight, 0, t, zeros(rows, WIDE) + 1.0)
+                set_row(weight, size, 1.0)
             for t in range(count, size):
                 weight[0, t] = 0.0
             if want != LOG_JOINT:
-                exponentiate(joint, size, floor, scale, score)
+                exponentiate(densities, size, floor, scale, score)
                 shares_logarithms = want != SCORES and count == size and not is_weighted
                 total[0] += normalise(size, weight, scale, score, LOG_RUN if shares_logarithms else 1)
                 if want != SCORES:
-                    weigh(joint, size, scale, total[1:])
+                    weigh(densities, size, scale, mass if is_truncated else counts)
+            if want == COUNTS:
+                continue
             if want != STATISTICS:
                 result = score if want == SCORES else joint
                 for t in range(count):
@@ -121,18 +150,23 @@ def sweep(
                         out[mixture * n + start + t, k] = result[k, t]
                 continue
 
+            # The sums: of all components at once, or of each in turn on the rows that count for it.
             named = view(Sums, total, fields[len(p) :])
             accumulate_shared(p, tile, weight, named)
-            if gather_below and 100 * count_above(joint, size, p.cutoff) < gather_below * size * live:
-                for k in range(live):
-                    few = compact(rows, joint, k, size, p.cutoff[k], picks, gathered)
-                    if few:
-                        part = Tile(
-                            gathered, p.constant, joint, spare, strip, score, hopeless, picks, pad, few, x, start, few
-                        )
-                        accumulate(p, part, k, k + 1, named)
-            else:
-                accumulate(p, tile, np.int64(0), live, named)  # a literal 0 would compile a second copy
+            gathers = plan[GATHER_BELOW] and 100 * count_above(joint, size, p.cutoff) < plan[GATHER_BELOW] * size * live
+            in_turn = gathers or is_truncated
+            for i in range(len(densities) if in_turn else 1):
+                k = i
+                if is_truncated:
+                    if mass[i] < LEAST_MASS:
+                        continue
+                    k = shortlist[i]
+                    counts[k] += mass[i]
+                    copy_row(listed, i, joint, k, size)
+                few = compact(rows, joint, k, size, p.cutoff[k], picks, gathered) if gathers else size
+                if few:
+                    part = resized(tile, gathered if gathers else rows, few)
+                    accumulate(p, part, k, k + 1 if in_turn else live, named)
 
 
 def _signature(data: str, precision: np.dtype) -> types.Type:
@@ -148,9 +182,10 @@ def _signature(data: str, precision: np.dtype) -> types.Type:
     plan = whole[::1], whole[:, ::1]
     rows = x, readonly(double, 3), readonly(whole, 2)
     job = readonly(whole, 1), types.Array(real, 2, "C", readonly=True)
+    truncation = whole[::1], readonly(types.int32, 2), double[:, ::1]
     scratch = real[:, :, ::1], real[:, :, ::1], whole[:, ::1], double[:, ::1]
     outputs = double[:, ::1], real[:, ::1], whole[::1]
-    return types.none(types.intp, *plan, *rows, *job, *scratch, *outputs)
+    return types.intp(types.intp, *plan, *rows, *job, *truncation, *scratch, *outputs)
 
 
 _compiled: dict[str, Function] = {}

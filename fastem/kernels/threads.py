@@ -4,13 +4,20 @@ import functools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
 from numba import prange, types
 from numba.core import cgutils
 from numba.core.errors import NumbaError
 from numba.extending import intrinsic
 
+from .clock import now
 from .host import borrowed_pool, cancellation, start_pool
 from .jit import Function, entry, hook, lowers
+from .tiles import Array
+
+MOST_SAVED = 2 * 10**7  # nanoseconds: enough to absorb the stalls that even an idle machine has
+REST = 20  # times what the threads lost: they can then cost a busy machine only about a twentieth
+LONGEST_REST = 10**9  # nanoseconds, so that a process which was suspended soon has its threads again
 
 
 def _park(arguments: tuple[Any, ...]) -> int:
@@ -28,32 +35,36 @@ def _(arguments: Any) -> Any:
 call = hook
 
 
-def _drive(address: int, workers: int, arguments: tuple[Any, ...]) -> None:
+def _drive(address: int, arguments: tuple[Any, ...], tasks: Array, nanoseconds: Array) -> None:
+    """It notes how many tasks each worker did, and how long they took."""
     parked = _park(arguments)
-    for worker in prange(workers):
-        call(address, worker, parked)
+    for worker in prange(len(tasks)):
+        start = now()
+        tasks[worker] = call(address, worker, parked)
+        nanoseconds[worker] = now() - start
 
 
 @functools.cache
 def _driver(kinds: tuple[types.Type, ...], label: str) -> Function:
     """The parallel loop. It calls its kernel by address, so one serves all that take these types."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, worker, parked = arguments
         stored = context.get_value_type(types.Tuple(kinds))
         convention = context.call_conv
         every = (types.intp, *kinds)
         values = cgutils.unpack_tuple(builder, builder.load(builder.inttoptr(parked, stored.as_pointer())))
-        function = builder.inttoptr(address, convention.get_function_type(types.none, every).as_pointer())
-        convention.call_function(builder, function, types.none, every, [worker, *values])
+        function = builder.inttoptr(address, convention.get_function_type(types.intp, every).as_pointer())
+        return convention.call_function(builder, function, types.intp, every, [worker, *values])[1]
 
-    call = intrinsic(lambda context, address, worker, parked: (types.none(address, worker, parked), emit))
-    return entry(_drive, types.none(types.intp, types.intp, types.Tuple(kinds)), label, parallel=True, call=call)
+    call = intrinsic(lambda context, address, worker, parked: (types.intp(address, worker, parked), emit))
+    signature = types.none(types.intp, types.Tuple(kinds), types.int64[::1], types.int64[::1])
+    return entry(_drive, signature, label, parallel=True, call=call)
 
 
 @functools.cache
 def in_parallel(kernel: Any, label: str) -> Function | None:
-    """The kernel as a function of (workers, arguments). Kernels with one label take the same types.
+    """The kernel as a function of the rest of `_drive`'s arguments. Kernels with one label take the same types.
 
     That rests on Numba's internals. If this version lacks one, the result is None.
     """
@@ -76,11 +87,39 @@ def run_in_threads(kernel: Function, workers: int, arguments: tuple[Any, ...]) -
         list(pool.map(lambda worker: kernel(worker, *arguments), range(workers)))
 
 
+class _Account:
+    """What the pool has lately saved, in nanoseconds, against one thread.
+
+    On a busy machine its barrier waits for workers that the system has put to sleep. When that has cost more than
+    the pool saved, passes take one thread for a while. No result depends on it.
+    """
+
+    balance = MOST_SAVED
+    rests_until = 0
+
+    def enter(self, start: int, tasks: list[int], nanoseconds: list[int]) -> None:
+        end = now()
+        quickest = tasks.index(max(tasks))
+        alone = nanoseconds[quickest] * sum(tasks) // tasks[quickest]
+        self.balance = min(self.balance + alone - (end - start), MOST_SAVED)
+        if self.balance < 0:
+            self.rests_until = end + min(-REST * self.balance, LONGEST_REST)
+            self.balance = 0
+
+
+_account = _Account()
+
+
 def run_in_pool(kernel: Any, workers: int, arguments: tuple[Any, ...], label: str) -> None:
-    """The same on Numba's pool, which starts in microseconds, wherever that is safe."""
+    """The same on Numba's pool, which starts in microseconds, wherever that is safe. The kernel counts its tasks."""
+    if workers > 1 and now() < _account.rests_until:
+        workers = 1
     if workers > 1:
         with borrowed_pool(workers) as borrowed:
             if borrowed and (driver := in_parallel(kernel, label)):
-                driver(workers, arguments)
+                tasks, nanoseconds = np.zeros((2, workers), np.int64)
+                start = now()
+                driver(arguments, tasks, nanoseconds)
+                _account.enter(start, tasks.tolist(), nanoseconds.tolist())
                 return
     run_in_threads(kernel, workers, arguments)

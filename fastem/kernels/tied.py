@@ -15,19 +15,25 @@ from .tiles import SQUARE, TALL, WIDE, Array
 
 
 @inner
-def log_density(p: Record, tile: Tile) -> None:
-    """It also leaves the rows moved to the centre."""
+def prepare(p: Record, tile: Tile) -> None:
+    """Move the rows to the centre, and whiten a copy of them."""
     x = tile.x
     d = len(x)
     whitened = tile.spare[:d]
     for t in range(0, tile.size, width(x, WIDE)):
         for a in range(d % TALL):
-            store(whitened, a, t, whiten(x, t, p.centres, 0, p.factor, a, 1, tile.strip))
+            store(whitened, a, t, whiten(x, t, p.centres, 0, p.factor, a, 1, tile.strip, True))
         for a in range(d % TALL, d, TALL):
-            store(whitened, a, t, whiten(x, t, p.centres, 0, p.factor, a, TALL, tile.strip))
+            store(whitened, a, t, whiten(x, t, p.centres, 0, p.factor, a, TALL, tile.strip, True))
         for a in range(d):
             store(x, a, t, load(tile.strip, a, 0, WIDE))
-    add_spheres(p.whitened_means, p.ones, whitened, tile.size, tile.before, tile.joint)
+
+
+@pasted
+def log_density(p: Record, tile: Tile, first: int, last: int) -> None:
+    span = slice(first, last)
+    whitened = tile.spare[: len(tile.x)]
+    add_spheres(p.whitened_means[span], p.ones, whitened, tile.size, tile.before[span], tile.joint[span])
 
 
 @pasted
@@ -43,9 +49,10 @@ def accumulate_shared(p: Record, tile: Tile, weight: Array, sums: Record) -> Non
 
 class Tied(Kernel):
     gathers = True
+    truncates = True
 
     def hooks(self) -> Hooks:
-        return Hooks(log_density, accumulate, accumulate_shared)
+        return Hooks(log_density, accumulate, prepare, accumulate_shared)
 
     def parameters(self, k: int, d: int) -> Shapes:
         return {"whitened_means": (k, d), "centres": (1, d), "factor": (d, d), "ones": (k,), "zeros": (1, d)}

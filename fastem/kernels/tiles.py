@@ -1,9 +1,9 @@
-"""What every family does to a tile: a (features, rows) buffer, whose rows lie along the lanes."""
+"""What every kernel does to a tile: a (columns, rows) buffer, whose rows lie along the lanes."""
 
 import numpy as np
 
 from .elementary import exp, log
-from .jit import REGISTER_COUNT, inner, keep_small
+from .jit import REGISTER_COUNT, inlined, inner, keep_small
 from .lanes import maximum, where, width, zeros
 from .memory import gather, load, read_column, store
 from .reductions import lane_bits, total
@@ -35,6 +35,29 @@ def fill(tile: Array, data: Array, start: int, count: int, size: int) -> None:
 
 
 @inner
+def fill_picked(tile: Array, data: Array, picks: Array, count: int, size: int) -> None:
+    """The same for the rows data[picks]."""
+    keep_small()
+    for t in range(size):
+        row = data[picks[min(t, count - 1)]]
+        for a in range(len(row)):
+            tile[a, t] = row[a]
+
+
+@inner
+def set_row(tile: Array, size: int, value: float) -> None:
+    keep_small()
+    for t in range(0, size, width(tile, WIDE)):
+        store(tile, 0, t, zeros(tile, WIDE) + value)
+
+
+@inlined
+def copy_row(source: Array, row: int, target: Array, place: int, size: int) -> None:
+    for t in range(0, size, width(source, WIDE)):
+        store(target, place, t, load(source, row, t, WIDE))
+
+
+@inner
 def exponentiate(joint: Array, size: int, floor: float, mass: Array, top: Array) -> None:
     """Turn log joint densities into densities, over each row's largest. Keeps its log, and their sum."""
     keep_small()
@@ -43,17 +66,16 @@ def exponentiate(joint: Array, size: int, floor: float, mass: Array, top: Array)
         for k in range(1, len(joint)):
             largest = maximum(largest, load(joint, k, t, WIDE))
         store(top, 0, t, largest)
-        store(mass, 0, t, zeros(joint, WIDE))
-    # Separate short loops keep many independent chains in flight, however few the components.
-    for k in range(len(joint)):
-        for t in range(0, size, width(joint, WIDE)):
-            relative = load(joint, k, t, WIDE) - load(top, 0, t, WIDE)
+        densities = zeros(joint, WIDE)
+        for k in range(len(joint)):
+            relative = load(joint, k, t, WIDE) - largest
             if lane_bits(relative > floor):
                 density = exp(relative, floor)
                 store(joint, k, t, density)
-                store(mass, 0, t, load(mass, 0, t, WIDE) + density)
+                densities += density
             else:
                 store(joint, k, t, zeros(joint, WIDE))
+        store(mass, 0, t, densities)
 
 
 @inner

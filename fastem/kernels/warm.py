@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from . import cholesky, kmeans, sweep
+from . import cholesky, kmeans, partial_sums, shortlists, sweep
 from .diagonal import Diagonal
 from .full import Full
 from .jit import COMPILING
@@ -31,13 +31,18 @@ def precompile(float32: bool = True) -> None:
     """Compile every kernel into Numba's disk cache, so that no later fit waits for the compiler.
 
     The cache is keyed by the CPU, so run this on the kind of machine that will use it. With `float32=False`
-    it leaves the kernels for float32 data, which are most of them, to their first use.
+    it leaves the kernels for float32 data, which are half of them, to their first use.
     """
     if not COMPILING:
         return
     kmeans.compiled()
-    cholesky.compiled()
-    dense = [("d", "d"), ("f", "f"), ("f", "d")] if float32 else [("d", "d")]
+    cholesky.compiled_small()
+    cholesky.compiled_large()
+    shortlists.compiled()
+    in_parallel(partial_sums.compiled(), "parts")
+    dense = [("d", "d"), ("d", "f")]  # the type of the data, and that of the arithmetic
+    if float32:
+        dense += [("f", "f"), ("f", "d")]
     sparse = [(f"csr_{np.dtype(index).char}", "d") for index in (np.int32, np.int64)]
     for kernels, kinds in (DENSE_KERNELS, dense), (SPARSE_KERNELS, sparse):
         for kernel in kernels:

@@ -89,6 +89,17 @@ class MixtureModel:
         empty = 0 if self.mixing.is_variational else sizes - np.count_nonzero(self.weights(parameters), axis=1)
         return empty + spikes.sum(axis=1)
 
+    def spliced(self, old: Array, new: Array, components: Array) -> Array:
+        """The old parameters, but for the components of a mask (mixtures, k). Those keep their total weight."""
+        named = self.unpack(old.copy())
+        for name, values in self.unpack(new).items():
+            if name == "weights":
+                totals = (each.sum(axis=1, keepdims=True, where=components) for each in (named[name], values))
+                values = values * np.divide(*totals)
+            if name not in self.components.shared:
+                named[name][components] = values[components]
+        return self.pack(named)
+
     def reordered(self, parameters: Array, order: Array) -> Array:
         """The parameters with their components in a new order, (mixtures, k). What the components share stays."""
         mixture = np.arange(len(parameters))[:, None]

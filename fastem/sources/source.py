@@ -1,17 +1,19 @@
 """The interface of a source, and the simplest one: rows in memory."""
 
+import copy
 import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from ..kernels import launch, sweep
 from ..kernels.fields import Named
-from ..kernels.job import Job
+from ..kernels.job import FLOAT32, Job
+from ..kernels.sweep import STATISTICS
 
 Array = np.ndarray
 T = TypeVar("T")
@@ -25,7 +27,7 @@ class DataSummary(NamedTuple):
 
     n_rows: int
     n_features: int
-    dtype: np.dtype
+    dtype: np.dtype  # in which they are to be swept
     totals: Array  # (sets,): the sum of the weights
     counted: Array  # (sets,): the rows of positive weight
     effective: Array  # (sets,): the unweighted rows that would tell as much (Kish, 1965)
@@ -79,6 +81,14 @@ class Source(ABC):
     def unlabelled(self) -> "Source":
         return self
 
+    def in_float32(self) -> Self:
+        """The same data, for passes that may compute in float32 wherever that keeps enough digits."""
+        if self.summary.dtype == FLOAT32 or self.summary.sparse:
+            return self
+        source = copy.copy(self)
+        source.summary = self.summary._replace(dtype=FLOAT32)
+        return source
+
     def reduce(self, function: Callable[["Rows"], T], combine: Callable[[T, T], T]) -> T:
         """The blocks' results, combined in an order that never changes."""
         return functools.reduce(combine, self.map(function))
@@ -91,9 +101,9 @@ class Source(ABC):
         """The weighted mean of results (..., rows), which take so many numbers for each row to compute."""
         return self.average(partial(_block_mean, per_row, values_per_row))
 
-    def sweep(self, job: Job) -> Array:
+    def sweep(self, job: Job, want: int = STATISTICS) -> Array:
         """The sweep's sums for each mixture, divided by the total weight."""
-        return self.average(partial(Rows.sweep, job=job))
+        return self.average(partial(Rows.sweep, job=job, want=want))
 
 
 def _block_mean(per_row: Callable[["Rows"], Array], values_per_row: int, rows: "Rows") -> Array:
@@ -220,12 +230,12 @@ class Rows(Source):
         weights = self.row_weights() * (summary.totals / summary.counted)[:, None]
         return np.rint(weights, out=weights, where=summary.repeats[:, None])
 
-    def sweep(self, job: Job) -> Array:
+    def sweep(self, job: Job, want: int = STATISTICS) -> Array:
         x = self.x
         n_sets = self.summary.n_sets
         if n_sets > 1 and x.ndim == 3:
             x = np.broadcast_to(x, (n_sets, *x.shape[1:]))
-        sums = launch.run(job, sweep.STATISTICS, x, self.arrays, self.n_jobs)
+        sums = launch.run(job, want, x, self.arrays, self.n_jobs)
         sums /= self.summary.counted.take(job.set_index)[:, None]
         return sums
 

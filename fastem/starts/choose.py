@@ -1,24 +1,17 @@
 """Starts for each data set, by the method that `init_params` names."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..components.batches import Array
-from ..components.prior import Prior, joined
+from ..components.prior import joined
 from ..sources.source import Rows, Source
 from .effort import Effort
 from .partitions import named_partition
 from .race import race
 from .samples import Samples
-from .seeding import Seeding
+from .seeding import Seeding, Starts
 
 METHODS = ("race", "kmeans", "k-means++", "random", "random_from_data")
-
-
-class Starts(NamedTuple):
-    parameters: Array
-    prior: Prior | None = None  # if EM has already run from them, the prior that it ran under
 
 
 def choose_starts(
@@ -39,9 +32,9 @@ def _one_each(seeding: Seeding, source: Source, method: str, rng: np.random.Gene
     if seeding.is_complete:
         return Starts(seeding.with_given(np.empty((len(set_index), seeding.model.size))))
     if method == "race" and seeding.model.k > 1 and "means" not in seeding.given:
-        racer = seeding.for_race()
+        racer = seeding.for_race(source.summary)
         leaders = race(racer, Samples(racer, source, rng), set_index, rng, effort)
-        return Starts(seeding.from_race(leaders.parameters), leaders.prior)
+        return seeding.from_race(racer.model, Starts(leaders.parameters, leaders.prior))
     return Starts(_plain_start(seeding, Samples(seeding, source, rng).first(), set_index, method, rng))
 
 

@@ -12,6 +12,7 @@ class Effort:
     """`passes` counts EM's iterations for each data set. One on a sample counts as the sample's share of the rows."""
 
     def __init__(self, source: Source, report: Callable[[str], None] = lambda step: None) -> None:
+        self.source = source
         self.rows = source.summary.counted
         self.report = report
         self.passes = np.zeros(len(self.rows))

@@ -26,6 +26,8 @@ OVERLAP = 0.01  # minus the mean log probability of a row's best component: abou
 MOST_HELD_OUT = 8192  # rows: enough to see any gain from shrinkage that matters
 MOST_VALUES = 2**22  # the parameters of all the fits that are scored at once
 M_STEP_ROWS = 64  # an M-step costs about as much as scoring so many rows
+RUNGS = 4  # of the ladder, that a walk usually tries
+FREE_WORK = 2**27  # multiply-adds in a pass that still takes only milliseconds
 CALL_WORK = 2**24  # multiply-adds that take about as long as the Python around one batch
 
 
@@ -35,7 +37,11 @@ class Validation:
     def __init__(self, model: MixtureModel, source: Source, most_rows: int = MOST_HELD_OUT) -> None:
         self.model = model
         self.source = source
-        self.folds = Folds(source, most_rows, most_folds=max(1, MOST_VALUES // model.size))
+        # Where an M-step costs as much as a pass, only some of the folds are left out in turn.
+        affordable = max(model.components.work() * source.summary.n_rows, FREE_WORK) / model.components.m_step_work()
+        self.folds = Folds(
+            source, most_rows, most_folds=max(1, min(MOST_VALUES // model.size, int(affordable / RUNGS)))
+        )
 
     def assess(self, parameters: Array, set_index: Array, last: Prior, tune: bool) -> tuple[Prior, Array]:
         """A new prior for each fit, and the scores (fits, held-out rows) under it. `tune` seeks the best shrinkage."""

@@ -29,6 +29,7 @@ PSEUDO_ROWS = 4  # of the pooled variance, in each group's own
 class Moves(NamedTuple):
     labels: Array  # (mixtures, rows)
     counts: Array  # (mixtures,): how many components were moved
+    touched: Array  # (mixtures, k): the components that gained or lost rows
 
 
 class _Groups:
@@ -63,7 +64,7 @@ def propose_moves(
     # One wide component may hold many isolated groups, and gain nothing until it has let go of them all.
     while least_gain >= ISOLATED and (latest.counts * (most - moves.counts)).any():
         latest = _moves(x, weights, moves.labels, sizes, np.zeros_like(spikes), most - moves.counts, least_gain, rng)
-        moves = Moves(latest.labels, moves.counts + latest.counts)
+        moves = Moves(latest.labels, moves.counts + latest.counts, moves.touched | latest.touched)
     return moves
 
 
@@ -82,13 +83,13 @@ def _moves(
     gains, split_off = _splits(groups, z, least_gain, rng)
     flawed = (spikes | (groups.counts == 0)) & (np.arange(k) < sizes[:, None])
     if gains.max() <= 0 and not flawed.any():
-        return Moves(labels, np.zeros(len(labels), int))
+        return Moves(labels, np.zeros(len(labels), int), np.zeros_like(spikes))
     losses, heirs = _merges(groups, z, metric(means))
     losses[flawed] = -np.inf
     losses[np.arange(k) >= sizes[:, None]] = np.inf
 
     mixture = np.arange(len(labels))
-    moves = Moves(labels.copy(), np.zeros(len(labels), int))
+    moves = Moves(labels.copy(), np.zeros(len(labels), int), np.zeros_like(spikes))
     for _ in range(most.max()):
         spare = losses.argmin(axis=1)
         heir = heirs[mixture, spare]
@@ -104,6 +105,8 @@ def _moves(
         np.copyto(moves.labels, heir[:, None], where=merged)
         np.copyto(moves.labels, spare[:, None], where=split)
         moves.counts[pays] += 1
+        for component in spare, heir, host:
+            moves.touched[mixture, component] |= pays
         # What was known of these three no longer holds, nor of any whose heir has gone.
         losses[mixture, spare] = losses[mixture, host] = losses[mixture, heir] = np.inf
         losses[(heirs == spare[:, None]) & (groups.counts > 0)] = np.inf

@@ -8,17 +8,20 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.utils.extmath import randomized_svd
 
 from ..components.base import Components
-from ..components.batches import Array
+from ..components.batches import FIRST_SET, Array
 from ..kernels.kmeans import Partitions, kmeans
 from ..sources.source import Rows
 
 CAREFUL_LLOYD_STEPS = 12  # enough to rank the restarts, and EM does the rest
 MOST_LLOYD_STEPS = 100  # for init_params="kmeans", which nearly always settles sooner
 MOST_RESTARTS = 5  # more find little that the moves do not
-RESTART_WORK = 2**24  # multiply-adds in one Lloyd step of a view's restarts together: a few milliseconds
+RESTART_WORK = 2**22  # multiply-adds in one Lloyd step of a view's restarts together: a few milliseconds in all
+FLAT_WORK = 2**28  # in one Lloyd step, beyond which a run takes a tenth of a second
+GROUP_CLUSTERS = 64  # in each group: few of them then lie on its border
 MOST_VALUES = 2**22  # in a sample, beyond which k-means sees only its widest directions
 PRINCIPAL = 64  # those directions
 MOST_WHITENED = 1024  # columns: beyond this, their eigenvectors cost more than a fit
+WHITENING_WORK = 2**27  # multiply-adds, which take some milliseconds
 COLLINEAR = 1e-6  # a direction with less variance, in standard units, holds only rounding error
 
 
@@ -36,13 +39,16 @@ def standardised(deviations: Array, weights: Array) -> Array:
     return deviations / _spreads(deviations, weights)
 
 
-def whitening(deviations: Array, weights: Array) -> Callable[[Array], Array]:
-    """The linear map that standardises them and removes their correlations.
+def _can_whiten(x: Array) -> bool:
+    """With few rows for the columns, whitening makes all rows alike. With a few more, it is not worth a long wait."""
+    n, d = x.shape[1:]
+    return d <= min(n // (2 if n * d * d < WHITENING_WORK else 8), MOST_WHITENED)
 
-    With few rows for the columns it only standardises, since whitening would make all rows alike.
-    """
+
+def whitening(deviations: Array, weights: Array) -> Callable[[Array], Array]:
+    """The linear map that standardises them and, if it can, removes their correlations."""
     spreads = _spreads(deviations, weights)
-    if deviations.shape[2] > min(deviations.shape[1] // 2, MOST_WHITENED):
+    if not _can_whiten(deviations):
         return lambda x: x / spreads
     standard = deviations / spreads
     variances, axes = np.linalg.eigh((standard.swapaxes(1, 2) * _shares(weights)) @ standard)
@@ -51,7 +57,7 @@ def whitening(deviations: Array, weights: Array) -> Callable[[Array], Array]:
 
 
 def views_of(x: Array, weights: Array) -> Array:
-    """The data (sets, rows, d) in three metrics (3, sets, rows, any): raw, standardised and whitened."""
+    """The data (sets, rows, d) in up to three metrics (views, sets, rows, any): raw, standardised and whitened."""
     if x.shape[2] == 1:
         return x[None]
     centred = x - _shares(weights) @ x
@@ -61,14 +67,47 @@ def views_of(x: Array, weights: Array) -> Array:
             for view in (centred, standardised(centred, weights))
         )
         return np.stack([raw * raw_lengths, standard * lengths, standard])[:, None]
-    return np.stack([x, standardised(centred, weights), whitening(centred, weights)(centred)])
+    whitened = [whitening(centred, weights)(centred)] if _can_whiten(x) else []
+    return np.stack([x, standardised(centred, weights), *whitened])
+
+
+def _trials(k: int) -> int:
+    """The candidates for each seed, as Arthur and Vassilvitskii suggest."""
+    return 2 + int(math.log(k))
+
+
+def _step_work(x: Array, k: int) -> int:
+    """The multiply-adds of one of Lloyd's steps, counting the search for the nearest centre."""
+    n, d = x.shape[-2:]
+    return n * k * (d + 8)
+
+
+def partition(x: Array, rows: Rows, k: int, steps: int, rng: np.random.Generator) -> Array:
+    """k-means labels for one view (rows, d) of one data set.
+
+    Its cost grows with k squared, since the sample grows too. So many clusters are found within a few large groups,
+    each of which gets its share of them.
+    """
+    if k < 2 * GROUP_CLUSTERS or _step_work(x, k) < FLAT_WORK:
+        return run_kmeans(x[None], rows, FIRST_SET, k, steps, rng).labels[0]
+    groups = run_kmeans(x[None], rows, FIRST_SET, k // GROUP_CLUSTERS, steps, rng).labels[0]
+    weights = rows.row_weights()[0]
+    members = [picks for group in range(groups.max() + 1) if len(picks := np.flatnonzero(groups == group))]
+    masses = np.cumsum([0, *(weights[picks].sum() for picks in members)])
+    bounds = np.rint(masses / masses[-1] * (k - len(members))).astype(int) + np.arange(len(masses))  # none gets 0
+    labels = np.empty(len(x), np.int64)
+    for picks, first, last in zip(members, bounds, bounds[1:], strict=False):
+        labels[picks] = (
+            first + run_kmeans(x[None, picks], rows.take(picks), FIRST_SET, last - first, steps, rng).labels[0]
+        )
+    return labels
 
 
 def run_kmeans(
     x: Array, rows: Rows, which: Array, sizes: Array | int, steps: int, rng: np.random.Generator
 ) -> Partitions:
     """k-means on x[which], where x holds some views of each data set in turn."""
-    trials = 2 + int(math.log(np.max(sizes)))  # candidates for each seed, as Arthur and Vassilvitskii suggest
+    trials = _trials(np.max(sizes))
     jobs = np.empty((len(which), 4), np.int64)
     jobs[:, 0] = which
     jobs[:, 1] = sizes
@@ -82,11 +121,14 @@ def careful_partitions(
     components: Components, rows: Rows, set_index: Array, sizes: Array, rng: np.random.Generator
 ) -> Array:
     """The tightest of several k-means runs in each view: (views, problems, rows)."""
-    views = views_of(components.coordinates(rows), rows.row_weights())
+    x = components.coordinates(rows)
+    if len(sizes) == 1 and _step_work(x, sizes[0]) >= FLAT_WORK:  # so many clusters average out their luck
+        return partition(x[0], rows, sizes[0], CAREFUL_LLOYD_STEPS, rng)[None, None]
+    views = views_of(x, rows.row_weights())
     count = len(views)
     n, d = views.shape[2:]
     affordable = max(RESTART_WORK, n * components.work() / 4)  # or a little beside a pass of EM
-    restarts = int(np.clip(affordable // (n * d * sizes.max()), 1, MOST_RESTARTS))
+    restarts = int(np.clip(affordable // _step_work(views, sizes.max()), 1, MOST_RESTARTS))
     which = (np.arange(count)[:, None] * views.shape[1] + set_index).ravel()
     found = run_kmeans(
         views.reshape(-1, n, d), rows, which.repeat(restarts), np.tile(sizes, count).repeat(restarts),

@@ -2,19 +2,20 @@
 
 import sys
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from ..approximate import run_roughly
 from ..components import prior as priors
 from ..components.batches import Array
 from ..components.prior import Prior
-from ..em import iterate
-from ..models.problem import Problem, suited_prior
+from ..models.mixture import MixtureModel
+from ..models.problem import Problem, for_rough_passes
 from ..sources.source import Rows
-from ..stopping import Stopping
+from ..stopping import Stopping, default_tolerance
 from .effort import Effort
-from .holdout import Validation
+from .holdout import MOST_HELD_OUT, Validation
 from .judge import verdict
 from .moves import DISTINCT, ISOLATED, propose_moves
 from .partitions import careful_partitions
@@ -24,6 +25,12 @@ from .seeding import Seeding
 FIRST_RUN = Stopping(tol=1e-4, max_iter=20)  # enough to lose k-means' hard edges
 SHORT_RUN = Stopping(tol=1e-4, max_iter=12)  # after a move, most components are settled already
 LONG_RUN = Stopping(tol=2e-5, max_iter=40)  # what a sample settles need not be settled on all the data
+TRIAL_RUN = Stopping(tol=1e-4, max_iter=3)  # shows whether a move that left the other components alone is a gain
+LAST_GAINS = 8  # about how many times its last gain a run has still to come
+DEAR_WORK = 2**23  # multiply-adds in a pass, beyond which it takes longer than the Python around it
+CLEAR_GAIN = 0.1  # nats, for each row of an average component: parting two clusters gains several times as much
+# With so many components, the seeds of k-means++ reach every far group, and the luck of single moves averages out.
+MANY = 256
 MOST_ROUNDS = 10  # of moves on one sample. Each may move many components
 
 
@@ -41,6 +48,11 @@ class Candidates(NamedTuple):
             self.parameters[fits], self.set_index[fits], self.objective[fits], self.spikes[fits], self.prior.take(fits)
         )
 
+    def spliced(self, model: MixtureModel, others: "Candidates", components: Array) -> "Candidates":
+        """With the others' in place of the components of a mask (fits, k)."""
+        parameters = model.spliced(self.parameters, others.parameters, components)
+        return others._replace(parameters=parameters, prior=self.prior.spliced(others.prior, components))
+
     def followed_by(self, others: "Candidates") -> "Candidates":
         parameters, set_index, objective, spikes = map(np.concatenate, zip(self[:4], others[:4], strict=True))
         return Candidates(parameters, set_index, objective, spikes, priors.joined([self.prior, others.prior]))
@@ -52,17 +64,23 @@ class Stage:
     def __init__(self, seeding: Seeding, rows: Rows, effort: Effort) -> None:
         self.seeding = seeding
         self.model = seeding.model
-        self.rows = rows
+        self.rows = cast(Rows, for_rough_passes(self.model, rows, effort.source))
+        self.is_dear = self.model.components.work() * rows.summary.n_rows >= DEAR_WORK
         self.effort = effort
 
     @cached_property
     def validation(self) -> Validation:
-        """Every row is held out in turn, since those of a rare cluster may decide a move."""
-        return Validation(self.model, self.rows, most_rows=sys.maxsize)
+        """Every row is held out in turn, if those of a rare cluster may decide a move."""
+        return Validation(self.model, self.rows, most_rows=sys.maxsize if self.model.k < MANY else MOST_HELD_OUT)
 
     def from_partitions(self, labels: Array, set_index: Array, shrinkage: Array) -> Candidates:
         parameters = self.seeding.from_labels(self.rows, labels, set_index)
-        prior = suited_prior(self.model, self.rows, parameters, set_index, None)[0]._replace(shrinkage=shrinkage)
+        named = self.model.unpack(parameters)
+        statistics = self.model.components.implied(named, set_index, None)
+        sample_size = self.rows.summary.sample_size[set_index]
+        prior = self.model.shrinkage.prior(statistics, named, set_index, sample_size, None)._replace(
+            shrinkage=shrinkage
+        )
         unknown = np.full(len(set_index), -np.inf)
         return Candidates(parameters, set_index, unknown, np.zeros(prior.support.shape, bool), prior)
 
@@ -71,7 +89,7 @@ class Stage:
         # With under ten rows for each parameter, most of what is gained late is overfitting.
         stopping = stopping._replace(tol=stopping.tol * np.maximum(10 * self.model.size / prior.sample_size, 1))
         problem = Problem(self.model, self.rows, fits.set_index, prior)
-        result = iterate(problem, fits.parameters, stopping, accelerate=True)
+        result = run_roughly(problem, fits.parameters, stopping)
         self.effort.add(step, self.rows, fits.set_index, result.n_passes)
         spikes = self.model.spikes(result.parameters, fits.set_index, prior)
         return Candidates(result.parameters, fits.set_index, result.objective, spikes, prior)
@@ -113,32 +131,42 @@ class Stage:
             labels = moves.labels[moves.counts > 0]
             if not len(set_index):
                 break
-            movers = self.from_partitions(labels, set_index, leaders.prior.shrinkage[set_index])
-            winners, accepted = self._duel(leaders.take(set_index), movers, isolated=least_gain >= ISOLATED)
+            stayers = leaders.take(set_index)
+            movers = self.from_partitions(labels, set_index, stayers.prior.shrinkage)
+            if self.is_dear:
+                movers = stayers.spliced(self.model, movers, moves.touched[moves.counts > 0])
+            winners, accepted = self._duel(stayers, movers, most[set_index], isolated=least_gain >= ISOLATED)
             places = np.arange(count)
             places[set_index] = count + np.arange(len(set_index))
             leaders = leaders.followed_by(winners).take(places)
             any_accepted |= bool(accepted.any())
             # One bad move can sink the others, so the best of a refused lot is tried alone.
-            most[set_index] = np.where(accepted, k, most[set_index] > 1)
+            most[set_index] = np.where(accepted, k, (most[set_index] > 1) & (k < MANY))
             if not most.any():
                 break
         return leaders, any_accepted
 
-    def _duel(self, leaders: Candidates, movers: Candidates, isolated: bool) -> tuple[Candidates, Array]:
+    def _duel(self, leaders: Candidates, movers: Candidates, moves: Array, isolated: bool) -> tuple[Candidates, Array]:
         """The winners, and which are movers. The leaders run on too, so that more iterations are no advantage.
 
         An `isolated` group is a cluster beyond doubt, though its gain may be lost in a sample's noise. A move to
         one is therefore the plain choice, which stands unless it is significantly worse.
         """
         count = len(leaders.set_index)
-        fits = self.run("moves", movers.followed_by(leaders) if isolated else leaders.followed_by(movers))
-        stayers = np.arange(count)
+        plain, other = np.arange(2 * count).reshape(2, -1)
+        moved, stayers = (plain, other) if isolated else (other, plain)
+        both = movers.followed_by(leaders) if isolated else leaders.followed_by(movers)
+        fits = self.run("moves", both, TRIAL_RUN if self.is_dear else SHORT_RUN)
+        gains = fits.objective[moved] - fits.objective[stayers]
+        least = CLEAR_GAIN * moves / self.model.k if self.is_dear else 0
+        if self.model.k >= MANY:
+            accepted = gains > least
+            return fits.take(np.where(accepted, moved, stayers)), accepted
         sound = not self.model.flaws(leaders.parameters, leaders.spikes, self.model.k).any()
-        if sound and not isolated and (fits.objective[count:] < fits.objective[:count]).all():
+        if sound and not isolated and (gains < least).all():
             return fits.take(stayers), np.zeros(count, bool)  # they lose even on the rows that they have seen
         fits, winners, _ = self.judged(fits, 2, tune=not isolated)
-        return fits.take(winners), (winners < count) == isolated
+        return fits.take(winners), winners == moved
 
 
 def race(seeding: Seeding, samples: Samples, set_index: Array, rng: np.random.Generator, effort: Effort) -> Candidates:
@@ -148,20 +176,30 @@ def race(seeding: Seeding, samples: Samples, set_index: Array, rng: np.random.Ge
     labels = careful_partitions(model.components, stage.rows, set_index, np.full(len(set_index), model.k), rng)
     each = np.tile(set_index, len(labels))
     fits = stage.from_partitions(labels.reshape(len(each), -1), each, np.full(len(each), model.shrinkage.unit))
-    fits = stage.run("k-means starts", stage.assessed(fits, tune=True)[0], FIRST_RUN)
-    fits, winners, best = stage.judged(fits, len(labels), tune=True)
+    fits = stage.assessed(fits, tune=True)[0]
+    fits = stage.run("k-means starts", fits, SHORT_RUN if stage.is_dear else FIRST_RUN)
+    objectives = fits.objective.reshape(len(labels), -1)
+    if (abs(objectives - objectives[0]) < FIRST_RUN.tol).all():  # they have all found the same fit
+        winners = best = set_index
+    else:
+        fits, winners, best = stage.judged(fits, len(labels), tune=True)
     leaders = stage.improved(fits.take(winners), DISTINCT, rng)[0]
     if not samples.is_large:
         return leaders
 
+    final_tol = default_tolerance(model.k, model.size, effort.source.summary.sample_size)
+    long_run = LONG_RUN._replace(tol=np.maximum(LONG_RUN.tol, final_tol / LAST_GAINS))
     for size in samples.larger_sizes():
         stage = Stage(seeding, samples.of_size(size), effort)
         if winners[0] == best[0]:
-            leaders = stage.run("larger sample", leaders, LONG_RUN)
+            leaders = stage.run("larger sample", leaders, long_run)
         else:  # more rows can show that a lead which was not significant is real
-            rivals = stage.run("larger sample", leaders.followed_by(fits.take(best)), LONG_RUN)
+            rivals = leaders.followed_by(fits.take(best))
+            rivals = stage.run("larger sample", rivals, SHORT_RUN if stage.is_dear else LONG_RUN)
             fits, winners, best = stage.judged(rivals, 2)
             leaders = fits.take(winners)
+    if model.k >= MANY:
+        return leaders
     # A rare cluster that is still missing shows among the rows that the leader explains worst.
     for _ in range(MOST_ROUNDS):
         stage = Stage(seeding, samples.around(model, leaders.parameters), effort)

@@ -9,9 +9,10 @@ from ..components.batches import FIRST_SET, Array
 from ..kernels import sweep
 from ..kernels.job import Job
 from ..models.mixture import MixtureModel
+from ..models.problem import for_rough_passes
 from ..sources.sampling import Sample, draw, lowest_scoring, of_each_label, union, with_stratum
 from ..sources.source import Rows, Source
-from .partitions import run_kmeans
+from .partitions import partition
 from .seeding import Seeding
 
 GROWTH = 4  # so that all the earlier samples together cost a third of the last
@@ -39,11 +40,11 @@ class Samples:
                 self.unusual = of_each_label(source, ROWS_OF_A_LABEL)
             rows = self.of_size(self.size)
             rough, x = seeding.rough(rows)
-            labels = run_kmeans(x, rows, FIRST_SET, rough.k, ROUGH_LLOYD_STEPS, rng).labels
+            labels = partition(x[0], rows, rough.k, ROUGH_LLOYD_STEPS, rng)[None]
             self._add_worst_rows(rough, rough.from_labels(rows, labels, FIRST_SET))
 
     def _add_worst_rows(self, model: MixtureModel, parameters: Array) -> None:
-        scores = partial(_scores, model.job(parameters, FIRST_SET, self.source.summary))
+        scores = partial(_scores, model.job(parameters, FIRST_SET, for_rough_passes(model, self.source).summary))
         worst = lowest_scoring(self.source, scores, self.size // UNUSUAL_SHARE)
         self.unusual = worst if self.unusual is None else union(self.unusual, worst)
 

@@ -1,19 +1,29 @@
 """Turning labellings of rows into starts. Of the components it needs only coordinates, and a fit to labels."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..components.batches import Array, Named
 from ..components.gaussian import Gaussian
 from ..components.normals import Normals
+from ..components.prior import Prior
 from ..components.structure import Structure
 from ..kernels import sweep
 from ..models.mixture import MixtureModel
-from ..sources.source import Rows
+from ..sources.source import DataSummary, Rows
 from .partitions import agreeing_with
 
 FIRST_ROWS = 2048  # a pass over fewer takes no less time, for the Python around it
 ROWS_FOR_A_COMPONENT = 64  # to get it roughly right
 ROWS_FOR_A_COLUMN = 6  # of a covariance matrix, likewise
+DEAR_FACTORS = 2**27  # multiply-adds to factorise a mixture's matrices, which a race does a hundred times
+NEARLY_TIED = 16  # times a middling shrinkage: where the search for the best begins, after a race of tied components
+
+
+class Starts(NamedTuple):
+    parameters: Array
+    prior: Prior | None = None  # if EM has already run from them, the prior that it ran under
 
 
 class Seeding:
@@ -62,12 +72,12 @@ class Seeding:
         """A model that is good enough to tell which rows are unusual, and coordinates in which to start it."""
         return self.model, self.coordinates(rows)
 
-    def for_race(self) -> "Seeding":
-        """That of the model which races. Its parameters serve as this one's, by way of `from_race`."""
+    def for_race(self, summary: DataSummary) -> "Seeding":
+        """That of the model which races. Its results serve as this one's, by way of `from_race`."""
         return self
 
-    def from_race(self, parameters: Array) -> Array:
-        return self.with_given(parameters)
+    def from_race(self, racer: MixtureModel, leaders: Starts) -> Starts:
+        return leaders._replace(parameters=self.with_given(leaders.parameters))
 
 
 class GaussianSeeding(Seeding):
@@ -102,16 +112,37 @@ class GaussianSeeding(Seeding):
         alike = Gaussian(Structure.named("EEI", self.model.k, self.model.d), columns, None)
         return MixtureModel(alike), self.coordinates(rows) / columns.scales[:, None]
 
-    def for_race(self) -> Seeding:
-        """Whatever `reg_covar` is, the search for a start needs the floor that follows the columns."""
-        return GaussianSeeding(MixtureModel(self.components.with_automatic_floor(), self.model.mixing), self.given)
+    def for_race(self, summary: DataSummary) -> Seeding:
+        """Whatever `reg_covar` is, the search for a start needs the floor that follows the columns.
+
+        Large matrices with few rows each are dear to factorise, and end up shrunk most of the way to the pooled
+        one. So one tied matrix races for them.
+        """
+        components = self.components
+        structure = components.structure
+        is_wide = structure.k * structure.d**3 >= DEAR_FACTORS and summary.n_rows < self.first_rows
+        if is_wide and structure.code == "VVV" and not self.given:
+            return GaussianSeeding(MixtureModel(Gaussian(structure._replace(code="EEE"), components.columns, None)))
+        return GaussianSeeding(self._plain_model(), self.given)
+
+    def _plain_model(self) -> MixtureModel:
+        return MixtureModel(self.components.with_automatic_floor(), self.model.mixing)
+
+    def from_race(self, racer: MixtureModel, leaders: Starts) -> Starts:
+        if racer.size == self.model.size:
+            return super().from_race(racer, leaders)
+        named = self.components.broad(np.zeros(len(leaders.parameters), int)) | racer.unpack(leaders.parameters)
+        assert leaders.prior is not None
+        shrinkage = np.full(len(leaders.parameters), NEARLY_TIED * self.model.shrinkage.unit)
+        return Starts(self.model.pack(named), leaders.prior._replace(shrinkage=shrinkage))
 
 
 class VariationalSeeding(GaussianSeeding):
-    def for_race(self) -> Seeding:
+    def _plain_model(self) -> MixtureModel:
         """A posterior has no plain likelihood on which to be judged."""
-        return GaussianSeeding(MixtureModel(Gaussian(self.components.structure, self.components.columns, None)))
+        return MixtureModel(Gaussian(self.components.structure, self.components.columns, None))
 
-    def from_race(self, parameters: Array) -> Array:
+    def from_race(self, racer: MixtureModel, leaders: Starts) -> Starts:
         """Stick-breaking favours the early components, so the heaviest go first."""
-        return self.model.reordered(parameters, np.argsort(-self.model.weights(parameters), axis=1, kind="stable"))
+        parameters = super().from_race(racer, leaders).parameters
+        return Starts(self.model.reordered(parameters, np.argsort(-self.model.weights(parameters), kind="stable")))

@@ -37,6 +37,15 @@ def test_two_plain_clusters_in_many_columns_are_found(estimator):
     assert adjusted_rand_score(truth, estimator(n_components=2, random_state=0).fit_predict(X)) > 0.85
 
 
+def test_a_thousand_clusters_of_unlike_sizes_are_found_through_groups():
+    rng = np.random.default_rng(0)
+    centres = 8 * rng.normal(size=(1000, 8))
+    truth = rng.choice(1000, 60_000, p=rng.dirichlet(np.full(1000, 10)))
+    X = centres[truth] + rng.normal(size=(len(truth), 8))
+    model = GaussianMixture(1000, covariance_type="spherical", random_state=0)
+    assert adjusted_rand_score(truth, model.fit_predict(X)) > 0.995
+
+
 def test_overlapping_clusters_give_no_slivers():
     rng = np.random.default_rng(1)
     sets = [rng.normal(size=(200, 2)) + np.outer(rng.random(200) < 0.6, [2.5, 0]) for _ in range(60)]
