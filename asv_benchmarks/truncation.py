@@ -25,10 +25,10 @@ def iteration_times(model, X):
     return [later - earlier for earlier, later in itertools.pairwise(starts)]
 
 
-def truncated_seconds(k):
-    """The mean of iterations 11 to 30. Earlier ones are dense, or rebuild the shortlists, while components overlap."""
+def truncated_seconds(k, average=np.mean):
+    """Of iterations 11 to 50. The first few are dense. Only the mean counts those that rebuild the shortlists."""
     work = Workload("diag", 50_000, 128, k)
-    return np.mean(iteration_times(work.stepper(31).set_params(accelerate=True), work.X)[10:])
+    return average(iteration_times(work.stepper(51).set_params(accelerate=True), work.X)[10:])
 
 
 class Skipping:

@@ -135,7 +135,7 @@ class LargeMatrices(Matrices):
     """For one fit, whose checks and results ask for the factors of its latest covariances again and again."""
 
     def __init__(self) -> None:
-        self.latest: deque[tuple[Array, Array]] = deque(maxlen=2)  # those of the components, and of their targets
+        self.latest: deque[tuple[Array, Array]] = deque(maxlen=2)  # the M-step's, and an extrapolation's
 
     def factors(self, covariances: Array) -> Array:
         for known, factors in self.latest:

@@ -34,7 +34,7 @@ class CovarianceShrinkage(Shrinkage):
         return pseudo_likelihood(self.form, self.form.factors(parameters["covariances"]), prior)
 
     def best_pseudo_likelihood(self, prior: Prior) -> Array:
-        entropies = self.structure.d / 2 - self.form.log_determinants(self.form.factors(prior.targets))
+        entropies = self.structure.d / 2 - self.form.log_determinants(self.structure.form.factors(prior.targets))
         return -(prior.shares() * entropies).sum(axis=1)
 
     def lacks_support(self, parameters: Named, set_index: Array, prior: Prior) -> Array:

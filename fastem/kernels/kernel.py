@@ -102,7 +102,7 @@ class Kernel(ABC):
         `tile.hopeless` may be finite, and `log_density` may then leave a value as low as it likes once it is that
         far below the row's best. This is valid only if the value is the whole log joint, and can only fall further.
     `truncates`
-        A tile may hold rows from anywhere in the data, and meet only some components, one at a time.
+        A tile may hold rows from anywhere in the data, and meet only some components, a few at a time.
     """
 
     gathers = False

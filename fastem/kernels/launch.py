@@ -237,7 +237,7 @@ def _sum_chunks(launch: Callable[[int, Array], Array], batch: int, chunks: int, 
     tasks = batch * chunks
     if tasks * size <= FEW_SUMS:
         return np.add.reduce(launch(0, np.empty((tasks, size))).reshape(batch, chunks, size), 1)
-    wave = min(tasks, max(2 * workers, WAVE_BYTES // (8 * size)))
+    wave = min(tasks, max(workers, WAVE_BYTES // (8 * size)))
     parts = _scratch.partial_sums(wave, size)
     owners = np.arange(tasks) // chunks
     totals = np.zeros((batch, size))

@@ -44,6 +44,15 @@ def _keep_to_labels(joint: Array, labels: Array, count: int) -> None:
             joint[label, t] = kept
 
 
+@pasted
+def _consecutive(shortlist: Array, place: int) -> int:
+    """How many components from this place on follow each other. A kernel is quicker on several at once."""
+    count = 1
+    while place + count < len(shortlist) and shortlist[place + count] == shortlist[place] + count:
+        count += 1
+    return count
+
+
 def sweep(
     worker: int, plan: Array, fields: Array, x: Array, weights: Array, labels: Array, set_index: Array,
     parameters: Array, order: Array, shortlists: Array, masses: Array,
@@ -110,12 +119,14 @@ def sweep(
             length = 0
             while True:
                 first = shortlist[length] if is_truncated else 0
-                log_density(p, tile, first, first + 1 if is_truncated else live)
+                last = first + _consecutive(shortlist, length) if is_truncated else live
+                log_density(p, tile, first, last)
                 if not is_truncated:
                     break
-                copy_row(joint, first, listed, length, size)
-                mass[length] = 0.0
-                length += 1
+                for k in range(first, last):
+                    copy_row(joint, k, listed, length, size)
+                    mass[length] = 0.0
+                    length += 1
                 if length == len(shortlist) or shortlist[length] < 0:
                     break
             densities = listed[:length] if is_truncated else joint

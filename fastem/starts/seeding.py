@@ -18,7 +18,6 @@ FIRST_ROWS = 2048  # a pass over fewer takes no less time, for the Python around
 ROWS_FOR_A_COMPONENT = 64  # to get it roughly right
 ROWS_FOR_A_COLUMN = 6  # of a covariance matrix, likewise
 DEAR_FACTORS = 2**27  # multiply-adds to factorise a mixture's matrices, which a race does a hundred times
-NEARLY_TIED = 16  # times a middling shrinkage: where the search for the best begins, after a race of tied components
 
 
 class Starts(NamedTuple):
@@ -115,8 +114,8 @@ class GaussianSeeding(Seeding):
     def for_race(self, summary: DataSummary) -> Seeding:
         """Whatever `reg_covar` is, the search for a start needs the floor that follows the columns.
 
-        Large matrices with few rows each are dear to factorise, and end up shrunk most of the way to the pooled
-        one. So one tied matrix races for them.
+        Large matrices with few rows each are dear to factorise, and so flexible that no row would leave its
+        first component. So one tied matrix races for them.
         """
         components = self.components
         structure = components.structure
@@ -133,7 +132,7 @@ class GaussianSeeding(Seeding):
             return super().from_race(racer, leaders)
         named = self.components.broad(np.zeros(len(leaders.parameters), int)) | racer.unpack(leaders.parameters)
         assert leaders.prior is not None
-        shrinkage = np.full(len(leaders.parameters), NEARLY_TIED * self.model.shrinkage.unit)
+        shrinkage = np.full(len(leaders.parameters), self.model.shrinkage.unit)
         return Starts(self.model.pack(named), leaders.prior._replace(shrinkage=shrinkage))
 
 
