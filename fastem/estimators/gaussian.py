@@ -61,7 +61,8 @@ class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
     verbose_interval : int
         The iterations between reports.
     accelerate : bool
-        Extrapolate EM's steps, keeping only those that do not lower the objective.
+        Extrapolate EM's steps, keeping only those that do not lower the objective. Large fits also take cheaper
+        passes, in float32 or truncated, before an exact last one. False gives textbook EM.
     n_jobs : int, optional
         The threads to use. By default, as many as the process's limits allow.
     missing : "raise" or "marginalize"

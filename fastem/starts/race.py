@@ -78,9 +78,8 @@ class Stage:
         named = self.model.unpack(parameters)
         statistics = self.model.components.implied(named, set_index, None)
         sample_size = self.rows.summary.sample_size[set_index]
-        prior = self.model.shrinkage.prior(statistics, named, set_index, sample_size, None)._replace(
-            shrinkage=shrinkage
-        )
+        prior = self.model.shrinkage.prior(statistics, named, set_index, sample_size, None)
+        prior = prior._replace(shrinkage=shrinkage)
         unknown = np.full(len(set_index), -np.inf)
         return Candidates(parameters, set_index, unknown, np.zeros(prior.support.shape, bool), prior)
 

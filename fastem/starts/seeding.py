@@ -121,14 +121,16 @@ class GaussianSeeding(Seeding):
         structure = components.structure
         is_wide = structure.k * structure.d**3 >= DEAR_FACTORS and summary.n_rows < self.first_rows
         if is_wide and structure.code == "VVV" and not self.given:
-            return GaussianSeeding(MixtureModel(Gaussian(structure._replace(code="EEE"), components.columns, None)))
+            tied = Structure.named("tied", structure.k, structure.d)
+            return GaussianSeeding(MixtureModel(Gaussian(tied, components.columns, None)))
         return GaussianSeeding(self._plain_model(), self.given)
 
     def _plain_model(self) -> MixtureModel:
         return MixtureModel(self.components.with_automatic_floor(), self.model.mixing)
 
     def from_race(self, racer: MixtureModel, leaders: Starts) -> Starts:
-        if racer.size == self.model.size:
+        assert isinstance(racer.components, Gaussian)
+        if racer.components.structure == self.components.structure:
             return super().from_race(racer, leaders)
         named = self.components.broad(np.zeros(len(leaders.parameters), int)) | racer.unpack(leaders.parameters)
         assert leaders.prior is not None

@@ -4,7 +4,7 @@ from sklearn import datasets, mixture
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
-from fastem import BayesianGaussianMixture, GaussianMixture, MultinomialMixture
+from fastem import BayesianGaussianMixture, GaussianMixture, MultinomialMixture, StudentTMixture
 from tests.helpers import ORACLES, blobs, same_partition, table
 
 
@@ -44,6 +44,14 @@ def test_a_thousand_clusters_of_unlike_sizes_are_found_through_groups():
     X = centres[truth] + rng.normal(size=(len(truth), 8))
     model = GaussianMixture(1000, covariance_type="spherical", random_state=0)
     assert adjusted_rand_score(truth, model.fit_predict(X)) > 0.995
+
+
+@pytest.mark.parametrize("estimator", [GaussianMixture, BayesianGaussianMixture, StudentTMixture])
+def test_wide_full_covariances_find_their_clusters_from_a_tied_race(estimator):
+    X, truth = blobs(1600, 256, 8, gap=3.0)
+    model = estimator(n_components=8, random_state=0).fit(X)
+    assert same_partition(model.predict(X), truth)
+    assert not np.allclose(model.covariances_[0], model.covariances_[1])
 
 
 def test_overlapping_clusters_give_no_slivers():
