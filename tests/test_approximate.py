@@ -31,10 +31,12 @@ def passes(monkeypatch):
     found = []
     run = launch.run
 
-    def recording(job, want, x, arrays, n_jobs=None, out=None, shortlists=launch._DENSE):
-        if want == sweep.STATISTICS:
+    def recording(job, want, x, arrays, n_jobs=None, out=None, shortlists=None):
+        if want == sweep.STATISTICS and shortlists is None:
+            found.append((job.precision.name, job.k))
+        elif want == sweep.STATISTICS:
             ends = (np.c_[shortlists.components, np.full(len(shortlists.components), -1)] < 0).argmax(axis=1)
-            found.append((job.precision.name, ends.mean() or job.k))
+            found.append((job.precision.name, ends.mean()))
         return run(job, want, x, arrays, n_jobs, out, shortlists)
 
     monkeypatch.setattr(launch, "run", recording)

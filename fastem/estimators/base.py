@@ -276,7 +276,7 @@ class BaseMixture(DensityMixin, BaseEstimator):
 
         Here and in the criteria, X may also be a source of blocks, as for `fit_blocks`.
         """
-        return self._mean(X, sample_weight, log_densities)[0]
+        return self._mean(X, sample_weight, _scores)[0]
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Draw rows (n_samples, n_features), grouped by component, and their components (n_samples,)."""
@@ -334,5 +334,5 @@ class BaseMixture(DensityMixin, BaseEstimator):
         return tags
 
 
-def log_densities(fitted: Fitted, rows: Rows) -> Array:
-    return fitted.evaluate(rows, sweep.SCORES).astype(float, copy=False)
+def _scores(fitted: Fitted, rows: Rows) -> Array:
+    return fitted.evaluate(rows, sweep.SCORES)

@@ -21,9 +21,14 @@ from ..runner import Solution
 from ..sources.source import Rows, Source
 from ..sources.validation import as_rows
 from ..starts.partitions import best_match
-from .base import BaseMixture, Setup, log_densities
+from .base import BaseMixture, Setup
 from .fits import Attributes, Fits, attributes_of
 from .streams import FirstRows, is_due, with_batch
+
+
+def _log_densities(fitted: Fitted, rows: Rows) -> Array:
+    """In float64, since a criterion multiplies their mean by the rows."""
+    return fitted.evaluate(rows, sweep.SCORES).astype(float, copy=False)
 
 
 def _classification_scores(fitted: Fitted, rows: Rows) -> Array:
@@ -80,12 +85,12 @@ class LikelihoodMixture(BaseMixture):
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion. Lower is better. Its n is the sample size: see `fit`."""
-        mean, n = self._mean(X, sample_weight, log_densities)
+        mean, n = self._mean(X, sample_weight, _log_densities)
         return float(criteria.bic(mean, self._n_parameters(), n))
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion. Lower is better."""
-        mean, n = self._mean(X, sample_weight, log_densities)
+        mean, n = self._mean(X, sample_weight, _log_densities)
         return float(criteria.aic(mean, self._n_parameters(), n))
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:

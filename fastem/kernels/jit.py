@@ -1,6 +1,8 @@
 """All Numba policy: compiler options, and how primitives are registered."""
 
-from collections.abc import Callable
+import contextlib
+import gc
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -54,8 +56,18 @@ def hook(*arguments: Any) -> Any:
     raise NotImplementedError
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler makes so many objects that looking through them for garbage takes a tenth of its time."""
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled():
+            stack.callback(gc.enable)
+            gc.disable()
+        yield
+
+
 def entry(
-    function: Function, signature: Any, label: str = "", parallel: bool = False, cache: bool = True, **hooks: Function
+    function: Function, signature: Any, label: str = "", parallel: bool = False, cache: bool = True, **hooks: Any
 ) -> Function:
     """Compile `function` now, or load it from the cache, for Python to call."""
     copy = bind(function, f"{label}_{REGISTER_BITS}_{STAMP}", **hooks)
@@ -63,7 +75,8 @@ def entry(
     if COMPILING:
         if cache:
             dispatcher._cache = KernelCache(copy)
-        dispatcher.compile(signature)
+        with _collector_paused():
+            dispatcher.compile(signature)
         dispatcher.disable_compile()
     return dispatcher
 

@@ -8,7 +8,7 @@ from .fields import Named, Shapes
 from .jit import Function, inlined, pasted
 from .lanes import Block
 from .memory import load_broadcast, store
-from .tiles import WIDE, Array, fill, fill_picked
+from .tiles import WIDE, Array, fill
 
 Record = Any  # a kernel's parameters or sums for one mixture, by name
 
@@ -56,11 +56,8 @@ def add_log_density(tile: Tile, k: int, t: int, density: Block) -> None:
 
 
 @pasted
-def _fill_dense(tile: Tile, index: int, order: Array) -> None:
-    if len(order):
-        fill_picked(tile.x, tile.data[index], order[tile.start :], tile.filled, tile.size)
-    else:
-        fill(tile.x, tile.data[index], tile.start, tile.filled, tile.size)
+def _fill_dense(tile: Tile, index: int) -> None:
+    fill(tile.x, tile.data[index], tile.start, tile.filled, tile.size)
 
 
 @pasted
@@ -82,7 +79,7 @@ class Hooks(NamedTuple):
     accumulate_shared: Function = (
         _no_shared_sums  # (parameters, tile, weight, sums): sums that belong to no one component
     )
-    fill_tile: Function = _fill_dense  # (tile, data set, the order of the rows or nothing)
+    fill_tile: Function = _fill_dense  # (tile, data set)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """k-means for a batch of starts: greedy k-means++ seeds, then the spherical E-step with a hard assignment."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 
 from .host import thread_count
-from .jit import Function, entry, inlined, inner, keep_small, pasted
+from .jit import Function, entry, inner, keep_small, pasted
 from .lanes import maximum, width, zeros
 from .launch import aligned, whole_vectors
 from .memory import claim, load, store
@@ -88,7 +88,7 @@ def _seed(
                 for t in range(0, size, width(joint, WIDE)):
                     so_far = load(nearness, trials, i * size + t, WIDE)
                     store(nearness, c, i * size + t, maximum(load(joint, c, t, WIDE), so_far))
-        best = 0
+        best: Any = np.int64(0)
         highest = -np.inf
         for c in range(tried):
             score = _weighted_total(weights, np.int64(0), nearness, c, np.int64(0), rows)
@@ -140,8 +140,9 @@ def _lloyd(
     return inertia
 
 
-@inlined
+@inner
 def _add_row(sums: Array, centres: Array, k: int, tile: Array, t: int, weight: float) -> None:
+    keep_small()
     d = len(tile)
     sums[k, d] += weight
     for a in range(d):

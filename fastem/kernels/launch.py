@@ -38,7 +38,7 @@ _NO_RESULTS = {precision: np.empty((0, 0), precision) for precision in (FLOAT32,
 
 
 class Shortlists(NamedTuple):
-    """What truncates a pass of one mixture: see `sweep`."""
+    """What truncates a pass of one mixture: see `steps`."""
 
     order: Array  # (rows,)
     components: Array  # (tiles, places), as int32
@@ -55,9 +55,6 @@ class Shortlists(NamedTuple):
         """The same tiles, with every component listed."""
         shape = len(self.components), k
         return self._replace(components=np.broadcast_to(np.arange(k, dtype=np.int32), shape), masses=np.empty(shape))
-
-
-_DENSE = Shortlists(np.empty(0, np.int64), np.empty((1, 0), np.int32), np.empty((1, 0)), 0)
 
 
 class Plan(NamedTuple):
@@ -115,7 +112,7 @@ def plan(
         work=work,
         sums=sums.size,
         fields=np.concatenate([parameters.table(), sums.table()]),
-        buffer_shape=(sweep.ROW_BUFFERS + 2 * columns + places + k + kernel.spare_rows(k, d), stride),
+        buffer_shape=(sweep.ROW_BUFFERS + 2 * columns + k + kernel.spare_rows(k, d) + places, stride),
         strip_shape=(columns + 8, vector),
         spare_numbers=kernel.spare_numbers(k, d),
     )
@@ -175,7 +172,7 @@ def _check(job: Job, n: int, d: int, weights: Array | None, labels: Array | None
 
 def run(
     job: Job, want: int, x: Any, row_arrays: Named, n_jobs: int | None = None, out: Array | None = None,
-    shortlists: Shortlists = _DENSE,
+    shortlists: Shortlists | None = None,
 ) -> Array:  # fmt: skip
     """Sweep `x`, and return the sums for each mixture of the job. Results for each row go to `out`.
 
@@ -184,9 +181,11 @@ def run(
     """
     precision = job.precision
     batch, k = job.constant.shape
-    n = len(shortlists.order) or x.shape[-2]
-    d = x.shape[-1]
-    truncation = shortlists.components.shape[1], shortlists.tile_rows
+    n, d = x.shape[-2:]
+    truncation = 0, 0
+    if shortlists is not None:
+        n = len(shortlists.order)
+        truncation = shortlists.components.shape[1], shortlists.tile_rows
     weights = row_arrays.get("weights")
     labels = row_arrays.get("labels")
     _check(job, n, d, weights, labels)
@@ -198,7 +197,8 @@ def run(
         cut = plan(job.kernel, n, d, k, precision, x.nnz // n + 1, *truncation)
         x = x.indptr, x.indices, x.data
 
-    function = sweep.compiled(job.kernel, storage, precision)
+    function = sweep.compiled(job.kernel, storage, precision, shortlists is not None)
+    variant = sweep.variant(storage, precision, shortlists is not None)
     workers = 1 if batch * cut.work < THREAD_WORK else min(batch * cut.chunks, thread_count(n_jobs))
     inputs = (
         cut.fields,
@@ -207,7 +207,7 @@ def run(
         _NO_LABELS if labels is None else np.broadcast_to(labels, (batch, n)),
         job.set_index,
         job.parameters,
-        *shortlists[:3],
+        None if shortlists is None else shortlists[:3],
         *_scratch.buffers(cut, workers, precision),
     )
     outputs = (
@@ -217,7 +217,7 @@ def run(
 
     def launch(first_task: int, sums: Array) -> Array:
         settings = np.array([0, want, first_task, n, *cut[:6]], np.int64)  # in the order that `sweep` names
-        run_in_pool(function, workers, (settings, *inputs, sums, *outputs), storage + precision.char)
+        run_in_pool(function, workers, (settings, *inputs, sums, *outputs), variant)
         return sums
 
     total = _sum_chunks(launch, batch, cut.chunks, cut.sums if want == sweep.STATISTICS else 1 + k, workers)

@@ -6,7 +6,7 @@ from .jit import inlined, inner, pasted
 from .kernel import Hooks, Kernel, Record, Tile
 from .lanes import width, zeros
 from .memory import down, load, load_broadcast, store
-from .tiles import TALL, WIDE, Array
+from .tiles import TALL, WIDE
 
 
 @inlined
@@ -47,7 +47,7 @@ class Linear(Kernel):
 
 
 @pasted
-def leave_in_place(tile: Tile, index: int, order: Array) -> None:
+def leave_in_place(tile: Tile, index: int) -> None:
     return
 
 

@@ -122,6 +122,7 @@ class IndependentTails(Diagonal):
 
     gathers = False
     gives_up = False
+    truncates = False
 
     def hooks(self) -> Hooks:
         return super().hooks()._replace(log_density=independent_log_density)

@@ -1,6 +1,7 @@
 """The one sweep: log densities, responsibilities and sufficient statistics, a tile of rows at a time."""
 
 import functools
+from typing import Any
 
 import numpy as np
 from numba import from_dtype, types
@@ -8,10 +9,11 @@ from numba import from_dtype, types
 from .fields import record_class, view
 from .jit import Function, entry, hook, keep_small, pasted, readonly
 from .job import parameter_shapes, sum_shapes
-from .kernel import Kernel, Tile, resized
+from .kernel import Kernel, Tile
 from .lanes import width
 from .memory import claim
-from .tiles import WIDE, Array, argmax, compact, copy_row, count_above, exponentiate, fill, normalise, set_row, weigh
+from .steps import steps
+from .tiles import WIDE, Array, argmax, exponentiate, fill, normalise, set_row, weigh
 
 # What a sweep is asked for: the sums; a result for each row; or only the log-likelihood and the counts.
 STATISTICS, LOG_JOINT, PROBABILITIES, SCORES, LABELS, COUNTS = range(6)
@@ -19,9 +21,9 @@ STATISTICS, LOG_JOINT, PROBABILITIES, SCORES, LABELS, COUNTS = range(6)
 NEXT_TASK, WANT, FIRST_TASK, ROWS, CHUNKS, CHUNK_ROWS, TILE_ROWS, GATHER_BELOW, GIVES_UP, COLUMNS = range(10)
 LOG_RUN = 7  # masses whose product float32 can hold, for up to 2**18 components
 ROW_BUFFERS = 3  # weights, scales and scores
-LEAST_MASS = 1e-9  # rows: a listed component that takes less adds to no sum
 
-Parameters = Sums = fill_tile = prepare = log_density = accumulate = accumulate_shared = hook
+Parameters = Sums = listing_of = log_joint = component_at = add_sums = accumulate_shared = hook
+IS_TRUNCATED = False
 
 
 @pasted
@@ -44,24 +46,14 @@ def _keep_to_labels(joint: Array, labels: Array, count: int) -> None:
             joint[label, t] = kept
 
 
-@pasted
-def _consecutive(shortlist: Array, place: int) -> int:
-    """How many components from this place on follow each other. A kernel is quicker on several at once."""
-    count = 1
-    while place + count < len(shortlist) and shortlist[place + count] == shortlist[place] + count:
-        count += 1
-    return count
-
-
 def sweep(
     worker: int, plan: Array, fields: Array, x: Array, weights: Array, labels: Array, set_index: Array,
-    parameters: Array, order: Array, shortlists: Array, masses: Array,
-    buffers: Array, strips: Array, integers: Array, numbers: Array, sums: Array, out: Array, out_labels: Array,
+    parameters: Array, truncation: Any, buffers: Array, strips: Array, integers: Array, numbers: Array,
+    sums: Array, out: Array, out_labels: Array,
 ) -> int:  # fmt: skip
     """Claim tasks until none is left, and return how many. A task is one chunk of rows for one mixture of the batch.
 
-    A truncated sweep takes the rows in a given `order`. Each tile meets only the components on its shortlist, which
-    ends at the first -1, and reports the mass that each took.
+    `truncation` is None, or the arrays of `Shortlists`.
     """
     keep_small()
     want = plan[WANT]
@@ -69,7 +61,6 @@ def sweep(
     d = plan[COLUMNS]
     is_weighted = weights.shape[1] > 0
     is_labelled = labels.shape[1] > 0
-    is_truncated = len(order) > 0
 
     buffer = buffers[worker]
     strip = strips[worker]
@@ -80,8 +71,7 @@ def sweep(
     score = buffer[2:3]
     rows = buffer[ROW_BUFFERS : ROW_BUFFERS + d]
     gathered = buffer[ROW_BUFFERS + d : ROW_BUFFERS + 2 * d]
-    listed = buffer[ROW_BUFFERS + 2 * d :]  # the joint of a shortlist's components, side by side
-    rest = listed[shortlists.shape[1] :]
+    rest = buffer[ROW_BUFFERS + 2 * d :]
     floor = _least_log_ratio(buffer, want)
     hopeless = floor if plan[GIVES_UP] and want != LOG_JOINT and not is_labelled else -np.inf
 
@@ -95,12 +85,11 @@ def sweep(
         chunk = (plan[FIRST_TASK] + task) % plan[CHUNKS]
         p = view(Parameters, parameters[mixture], fields)
         live = len(p.constant)
-        while live > 1 and p.constant[live - 1] == -np.inf and not is_truncated:  # padding, in a batch of unlike sizes
+        while live > 1 and p.constant[live - 1] == -np.inf and not IS_TRUNCATED:  # padding, in a batch of unlike sizes
             live -= 1
         joint = rest[:live]
         spare = rest[len(p.constant) :]
         total = sums[task]  # it begins with the log-likelihood and the counts, whatever is wanted
-        counts = total[1:]
         for i in range(len(total)):
             total[i] = 0.0
 
@@ -109,37 +98,18 @@ def sweep(
             count = min(plan[TILE_ROWS], stop - start)
             size = count + -count % width(rows, WIDE)
             tile = Tile(rows, p.constant, joint, spare, strip, score, hopeless, picks, pad, size, x, start, count)
-            shortlist = shortlists[start // plan[TILE_ROWS] * is_truncated]
-            mass = masses[start // plan[TILE_ROWS] * is_truncated]
+            listing = listing_of(truncation, start // plan[TILE_ROWS], start, buffer)
 
-            # The log joint densities: of all components at once, or of the listed ones in turn.
-            fill_tile(tile, set_index[mixture], order)
             set_row(score, size, -np.inf)
-            prepare(p, tile)
-            length = 0
-            while True:
-                first = shortlist[length] if is_truncated else 0
-                last = first + _consecutive(shortlist, length) if is_truncated else live
-                log_density(p, tile, first, last)
-                if not is_truncated:
-                    break
-                for k in range(first, last):
-                    copy_row(joint, k, listed, length, size)
-                    mass[length] = 0.0
-                    length += 1
-                if length == len(shortlist) or shortlist[length] < 0:
-                    break
-            densities = listed[:length] if is_truncated else joint
+            densities, counts = log_joint(p, tile, set_index[mixture], listing, total[1:])
             if is_labelled:
                 _keep_to_labels(joint, labels[mixture, start:], count)
             if want == LABELS:
                 argmax(densities, size, scale, score)
                 for t in range(count):
-                    best = int(scale[0, t])
-                    out_labels[mixture * n + start + t] = shortlist[best] if is_truncated else best
+                    out_labels[mixture * n + start + t] = component_at(listing, int(scale[0, t]))
                 continue
 
-            # The responsibilities.
             if is_weighted:
                 fill(weight, weights[set_index[mixture]], start, count, size)
             else:
@@ -151,7 +121,7 @@ def sweep(
                 shares_logarithms = want != SCORES and count == size and not is_weighted
                 total[0] += normalise(size, weight, scale, score, LOG_RUN if shares_logarithms else 1)
                 if want != SCORES:
-                    weigh(densities, size, scale, mass if is_truncated else counts)
+                    weigh(densities, size, scale, counts)
             if want == COUNTS:
                 continue
             if want != STATISTICS:
@@ -161,26 +131,12 @@ def sweep(
                         out[mixture * n + start + t, k] = result[k, t]
                 continue
 
-            # The sums: of all components at once, or of each in turn on the rows that count for it.
             named = view(Sums, total, fields[len(p) :])
             accumulate_shared(p, tile, weight, named)
-            gathers = plan[GATHER_BELOW] and 100 * count_above(joint, size, p.cutoff) < plan[GATHER_BELOW] * size * live
-            in_turn = gathers or is_truncated
-            for i in range(len(densities) if in_turn else 1):
-                k = i
-                if is_truncated:
-                    if mass[i] < LEAST_MASS:
-                        continue
-                    k = shortlist[i]
-                    counts[k] += mass[i]
-                    copy_row(listed, i, joint, k, size)
-                few = compact(rows, joint, k, size, p.cutoff[k], picks, gathered) if gathers else size
-                if few:
-                    part = resized(tile, gathered if gathers else rows, few)
-                    accumulate(p, part, k, k + 1 if in_turn else live, named)
+            add_sums(p, tile, listing, densities, plan[GATHER_BELOW], gathered, named)
 
 
-def _signature(data: str, precision: np.dtype) -> types.Type:
+def _signature(data: str, precision: np.dtype, is_truncated: bool) -> types.Type:
     """Every kernel takes the same arguments, and so shares the parallel driver."""
     real = from_dtype(precision)
     whole = types.int64
@@ -193,27 +149,35 @@ def _signature(data: str, precision: np.dtype) -> types.Type:
     plan = whole[::1], whole[:, ::1]
     rows = x, readonly(double, 3), readonly(whole, 2)
     job = readonly(whole, 1), types.Array(real, 2, "C", readonly=True)
-    truncation = whole[::1], readonly(types.int32, 2), double[:, ::1]
+    truncation = types.Tuple((whole[::1], readonly(types.int32, 2), double[:, ::1])) if is_truncated else types.none
     scratch = real[:, :, ::1], real[:, :, ::1], whole[:, ::1], double[:, ::1]
     outputs = double[:, ::1], real[:, ::1], whole[::1]
-    return types.intp(types.intp, *plan, *rows, *job, *truncation, *scratch, *outputs)
+    return types.intp(types.intp, *plan, *rows, *job, truncation, *scratch, *outputs)
 
 
 _compiled: dict[str, Function] = {}
 
 
+def variant(data: str, precision: np.dtype, is_truncated: bool) -> str:
+    """Sweeps of one variant take the same types."""
+    return f"{data}_{precision.char}{'_truncated' * is_truncated}"
+
+
 @functools.lru_cache(maxsize=256)
-def compiled(kernel: Kernel, data: str, precision: np.dtype) -> Function:
+def compiled(kernel: Kernel, data: str, precision: np.dtype, is_truncated: bool) -> Function:
     """The sweep for one kernel. It reads `data`, a dtype's code, and computes in `precision`."""
-    label = f"{kernel.name}_{data}_{precision.char}"
+    label = f"{kernel.name}_{variant(data, precision, is_truncated)}"
     if label not in _compiled:
+        hooks = kernel.hooks()
         _compiled[label] = entry(
             sweep,
-            _signature(data, precision),
+            _signature(data, precision, is_truncated),
             label,
             cache=type(kernel).__module__.startswith(__package__),  # the cache cannot tell if other code changes
             Parameters=record_class(parameter_shapes(kernel, 1, 1)),
             Sums=record_class(sum_shapes(kernel, 1, 1)),
-            **kernel.hooks()._asdict(),
+            IS_TRUNCATED=is_truncated,
+            accumulate_shared=hooks.accumulate_shared,
+            **steps(hooks, label, is_truncated),
         )
     return _compiled[label]

@@ -15,8 +15,8 @@ from .host import borrowed_pool, cancellation, start_pool
 from .jit import Function, entry, hook, lowers
 from .tiles import Array
 
-MOST_SAVED = 2 * 10**7  # nanoseconds: enough to absorb the stalls that even an idle machine has
-REST = 20  # times what the threads lost: they can then cost a busy machine only about a twentieth
+MOST_SAVED = 10**7  # nanoseconds: enough to absorb the stalls that even an idle machine has
+REST = 50  # times what the threads lost: they can then cost a busy machine only about a fiftieth
 LONGEST_REST = 10**9  # nanoseconds, so that a process which was suspended soon has its threads again
 
 
@@ -77,16 +77,6 @@ def in_parallel(kernel: Any, label: str) -> Function | None:
         return None
 
 
-def run_in_threads(kernel: Function, workers: int, arguments: tuple[Any, ...]) -> None:
-    """Call kernel(worker, *arguments) for each worker, on Python threads. Kernels release the GIL."""
-    cancellation.check()
-    if workers == 1:
-        kernel(0, *arguments)
-        return
-    with ThreadPoolExecutor(workers) as pool:
-        list(pool.map(lambda worker: kernel(worker, *arguments), range(workers)))
-
-
 class _Account:
     """What the pool has lately saved, in nanoseconds, against one thread.
 
@@ -96,6 +86,9 @@ class _Account:
 
     balance = MOST_SAVED
     rests_until = 0
+
+    def is_resting(self) -> bool:
+        return now() < self.rests_until
 
     def enter(self, start: int, tasks: list[int], nanoseconds: list[int]) -> None:
         end = now()
@@ -110,11 +103,19 @@ class _Account:
 _account = _Account()
 
 
+def run_in_threads(kernel: Function, workers: int, arguments: tuple[Any, ...]) -> None:
+    """Call kernel(worker, *arguments) for each worker, on Python threads. Kernels release the GIL."""
+    cancellation.check()
+    if workers == 1 or _account.is_resting():
+        kernel(0, *arguments)
+        return
+    with ThreadPoolExecutor(workers) as pool:
+        list(pool.map(lambda worker: kernel(worker, *arguments), range(workers)))
+
+
 def run_in_pool(kernel: Any, workers: int, arguments: tuple[Any, ...], label: str) -> None:
     """The same on Numba's pool, which starts in microseconds, wherever that is safe. The kernel counts its tasks."""
-    if workers > 1 and now() < _account.rests_until:
-        workers = 1
-    if workers > 1:
+    if workers > 1 and not _account.is_resting():
         with borrowed_pool(workers) as borrowed:
             if borrowed and (driver := in_parallel(kernel, label)):
                 tasks, nanoseconds = np.zeros((2, workers), np.int64)

@@ -47,4 +47,6 @@ def precompile(float32: bool = True) -> None:
     for kernels, kinds in (DENSE_KERNELS, dense), (SPARSE_KERNELS, sparse):
         for kernel in kernels:
             for data, precision in kinds:
-                in_parallel(sweep.compiled(kernel, data, np.dtype(precision)), data + precision)
+                for is_truncated in {False, kernel.truncates}:
+                    variant = data, np.dtype(precision), is_truncated
+                    in_parallel(sweep.compiled(kernel, *variant), sweep.variant(*variant))

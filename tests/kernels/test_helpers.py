@@ -45,5 +45,5 @@ def test_the_pool_rests_only_after_stalls_have_cost_more_than_it_saved(monkeypat
         account.enter(0, [1, 3], [wall * millisecond, alone * millisecond * 3 // 4])
         return account.rests_until > 0
 
-    assert not any(a_pass(wall, alone=2) for wall in [1] * 100 + [12] + [1] * 10 + [12])
-    assert a_pass(16, alone=2) and account.rests_until == (16 + threads.REST * 4) * millisecond
+    assert not any(a_pass(wall, alone=2) for wall in [1] * 100 + [7] + [1] * 5 + [7])
+    assert a_pass(11, alone=2) and account.rests_until == (11 + threads.REST * 4) * millisecond

@@ -151,7 +151,7 @@ def test_precompile_asks_for_every_variant_that_a_fit_can_use(monkeypatch):
     from fastem.kernels.kernel import Kernel
 
     asked = set()
-    monkeypatch.setattr(warm.sweep, "compiled", lambda kernel, data, real: asked.add((kernel.name, data, real.char)))
+    monkeypatch.setattr(warm.sweep, "compiled", lambda kernel, data, real, _: asked.add((kernel.name, data, real.char)))
     monkeypatch.setattr(warm, "in_parallel", lambda *_: None)
     warm.precompile()
     assert {("Full", "d", "d"), ("Tied", "f", "f"), ("Missing", "f", "d"), ("SparseLinear", "csr_i", "d")} <= asked
