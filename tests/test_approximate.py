@@ -67,6 +67,14 @@ def test_a_truncated_sweep_is_the_reference_on_each_tiles_shortlist(name):
     assert_allclose(shortlists.masses[1], responsibilities[order[50:100]].sum(axis=0)[components[1]])
 
 
+def test_truncation_and_large_factors_work_with_the_jit_off():
+    code = """
+    from tests.test_approximate import test_a_truncated_sweep_is_the_reference_on_each_tiles_shortlist as check
+    check("Full")
+    """
+    run_python(code, NUMBA_DISABLE_JIT=1)
+
+
 @pytest.mark.parametrize("kind", [*KINDS, "VEI", "EEV"])
 def test_a_truncated_fit_ends_as_high_as_textbook_em_with_an_exact_bound(kind, passes):
     X = crowd()

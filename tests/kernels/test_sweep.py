@@ -94,6 +94,8 @@ def test_other_vector_widths_match_the_reference(bits, registers, tmp_path):
         warnings.simplefilter("ignore")
         for d, gap in (2, 1.0), (27, 6.0):
             assert_matches_reference(blobs(501, d, 5, gap)[0], 5, "full", 1e-10)
+        from tests.kernels.test_helpers import test_whitening_factors_invert_the_cholesky_factor as factorises
+        factorises(67)
         assert_matches_reference(blobs(501, 43, 5, 1.0)[0].astype("float32"), 5, "diag", 5e-4)
         """,
         NUMBA_CACHE_DIR=tmp_path,
