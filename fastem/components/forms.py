@@ -139,9 +139,8 @@ class LargeMatrices(Matrices):
 
     def factors(self, covariances: Array) -> Array:
         for known, factors in self.latest:
-            if np.array_equal(self.diagonals(known), self.diagonals(covariances)) and np.array_equal(
-                known, covariances
-            ):
+            may_match = np.array_equal(self.diagonals(known), self.diagonals(covariances))  # which is quick to test
+            if may_match and np.array_equal(known, covariances):
                 return factors
         factors = super().factors(covariances)
         self.latest.append((covariances.copy(), factors))

@@ -89,9 +89,8 @@ class Variational(Gaussian):
         """The objective integrates the parameters out, given the responsibilities: it is the bound after the M-step."""
         normals = self.normals(parameters, log_weights, set_index)
         sample_size = self.sample_size[set_index]
-        least = (
-            self.floor.ridge[set_index] + self.form.diagonals(self.prior_scatter)[set_index] / sample_size[..., None]
-        )
+        prior_variances = self.form.diagonals(self.prior_scatter)[set_index] / sample_size[..., None]
+        least = self.floor.ridge[set_index] + prior_variances
         likelihood, moments = normals.expect(source, set_index, least)
         if moments is None:
             return likelihood, None

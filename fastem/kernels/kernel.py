@@ -76,9 +76,7 @@ class Hooks(NamedTuple):
     log_density: Function  # (parameters, tile, first, last): for components first to last
     accumulate: Function  # (parameters, tile, first, last, sums): likewise
     prepare: Function = _no_preparation  # (parameters, tile): work that all components share, before any density
-    accumulate_shared: Function = (
-        _no_shared_sums  # (parameters, tile, weight, sums): sums that belong to no one component
-    )
+    accumulate_shared: Function = _no_shared_sums  # (parameters, tile, weight, sums): those of no one component
     fill_tile: Function = _fill_dense  # (tile, data set)
 
 

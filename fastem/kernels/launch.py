@@ -221,10 +221,8 @@ def run(
         return sums
 
     total = _sum_chunks(launch, batch, cut.chunks, cut.sums if want == sweep.STATISTICS else 1 + k, workers)
-    if precision == FLOAT32 and want in (
-        sweep.STATISTICS,
-        sweep.COUNTS,
-    ):  # the constants' rounding would not average out
+    if precision == FLOAT32 and want in (sweep.STATISTICS, sweep.COUNTS):
+        # The rounding of the constants would not average out over the rows.
         counts = total[:, 1 : 1 + k]
         total[:, 0] += (counts * (job.constant - job.constant.astype(FLOAT32))).sum(axis=1, where=counts > 0)
     return total

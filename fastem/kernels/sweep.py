@@ -22,6 +22,7 @@ NEXT_TASK, WANT, FIRST_TASK, ROWS, CHUNKS, CHUNK_ROWS, TILE_ROWS, GATHER_BELOW, 
 LOG_RUN = 7  # masses whose product float32 can hold, for up to 2**18 components
 ROW_BUFFERS = 3  # weights, scales and scores
 
+# `compiled` fills these for each kernel.
 Parameters = Sums = listing_of = log_joint = component_at = add_sums = accumulate_shared = hook
 IS_TRUNCATED = False
 
@@ -84,8 +85,8 @@ def sweep(
         mixture = (plan[FIRST_TASK] + task) // plan[CHUNKS]
         chunk = (plan[FIRST_TASK] + task) % plan[CHUNKS]
         p = view(Parameters, parameters[mixture], fields)
-        live = len(p.constant)
-        while live > 1 and p.constant[live - 1] == -np.inf and not IS_TRUNCATED:  # padding, in a batch of unlike sizes
+        live = len(p.constant)  # less any padding at the end, in a batch of unlike sizes
+        while live > 1 and p.constant[live - 1] == -np.inf and not IS_TRUNCATED:
             live -= 1
         joint = rest[:live]
         spare = rest[len(p.constant) :]

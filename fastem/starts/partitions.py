@@ -62,10 +62,8 @@ def views_of(x: Array, weights: Array) -> Array:
         return x[None]
     centred = x - _shares(weights) @ x
     if x[0].size > MOST_VALUES and x.shape[2] > PRINCIPAL:
-        (raw, raw_lengths, _), (standard, lengths, _) = (
-            randomized_svd(view[0], PRINCIPAL, n_iter=2, random_state=0)
-            for view in (centred, standardised(centred, weights))
-        )
+        raw, raw_lengths, _ = randomized_svd(centred[0], PRINCIPAL, n_iter=2, random_state=0)
+        standard, lengths, _ = randomized_svd(standardised(centred, weights)[0], PRINCIPAL, n_iter=2, random_state=0)
         return np.stack([raw * raw_lengths, standard * lengths, standard])[:, None]
     whitened = [whitening(centred, weights)(centred)] if _can_whiten(x) else []
     return np.stack([x, standardised(centred, weights), *whitened])
