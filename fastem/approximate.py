@@ -3,11 +3,9 @@
 A cheap pass computes in float32 if the tolerance allows, and is truncated if there are many components.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from .em import Array, Run, iterate
+from .em import Array, Callback, Run, iterate
 from .models.problem import Problem
 from .sources.source import Rows
 from .stopping import Stopping
@@ -18,8 +16,6 @@ TRUNCATED_WORK = 2**27  # multiply-adds in a dense pass, likewise: below this, t
 # Nats a row. Smaller gains are lost in rounding, or among the changes of the shortlists.
 TIGHTEST_IN_FLOAT32 = 2e-6
 TIGHTEST_TRUNCATED = 1e-4
-
-Callback = Callable[[int, Array, Array], object] | None
 
 
 def run_roughly(problem: Problem, start: Array, stopping: Stopping, callback: Callback = None) -> Run:

@@ -13,6 +13,7 @@ from .acceleration import Accelerator
 from .stopping import Stopping, has_arrived
 
 Array = np.ndarray
+Callback = Callable[[int, Array, Array], object] | None  # (passes, objectives, parameters): a true result stops the run
 _any = np.count_nonzero  # several times quicker than `any` on the short masks of small fits
 
 
@@ -131,7 +132,7 @@ def iterate(
     start: Array,
     stopping: Stopping,
     accelerate: bool,
-    callback: Callable[[int, Array, Array], object] | None = None,
+    callback: Callback = None,
     previous: float = -np.inf,
 ) -> Run:
     """Run EM from each row of `start`. `previous` is the last objective of a run that this one continues."""

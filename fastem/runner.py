@@ -1,6 +1,5 @@
 """From starts to fits: settle the prior, run EM to the end, and pick the best of several tries."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from .approximate import run_accelerated
 from .components.batches import Array
 from .components.prior import LEAST_SUPPORT, Prior
-from .em import Run, iterate
+from .em import Callback, Run, iterate
 from .models.mixture import MixtureModel
 from .models.problem import Problem, for_rough_passes, safeguard, suited_prior
 from .sources.source import Source
@@ -50,7 +49,7 @@ class Runner(NamedTuple):
     stopping: Stopping  # with a tolerance for each of the batch
     accelerate: bool
     effort: Effort
-    callback: Callable[[int, Array, Array], object] | None = None
+    callback: Callback = None
 
     def under(self, prior: Prior | None, parameters: Array, previous: float = -np.inf) -> Runs:
         """Run EM under a prior that is settled."""

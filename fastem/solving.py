@@ -8,6 +8,7 @@ import numpy as np
 
 from .components.batches import Array
 from .components.prior import Prior
+from .em import Callback
 from .kernels.blas import serial_blas
 from .limits import require_room
 from .models.mixture import MixtureModel
@@ -41,7 +42,7 @@ class WarmStart(NamedTuple):
 
 class Progress(NamedTuple):
     start: Callable[[str], None] = lambda step: None  # told of each step towards the start
-    iteration: Callable[[int, Array, Array], None] | None = None  # the loop's callback
+    iteration: Callback = None
 
 
 def solve(

@@ -69,12 +69,19 @@ class Components(ABC):
 
     def from_labels(self, rows: Rows, set_index: Array, given: Named) -> tuple[Array, Named]:
         """The shares and the parameters of rows that all have labels. `given` holds the user's initial values."""
+        statistics = self.labelled_statistics(rows, set_index)
+        broad = self.broad(set_index) | {"weights": statistics["shares"]}
+        return statistics["shares"], self.maximise(statistics, broad, set_index, None)
+
+    def labelled_statistics(self, source: Source, set_index: Array) -> Named:
+        """Those of a source whose rows all have known components, with their "shares"."""
         even = np.full((len(set_index), self.k), 1 / self.k)
-        broad = self.broad(set_index) | {"weights": even}
-        statistics = self.expect(rows, broad, np.log(even), set_index, None)[1]
+        statistics = self._expect_broadly(source, self.broad(set_index) | {"weights": even}, set_index)
         assert statistics is not None
-        shares = shares_of(statistics["counts"])
-        return shares, self.maximise(statistics | {"shares": shares}, broad, set_index, None)
+        return statistics | {"shares": shares_of(statistics["counts"])}
+
+    def _expect_broadly(self, source: Source, broad: Named, set_index: Array) -> Named | None:
+        return self.expect(source, broad, np.log(broad["weights"]), set_index, None)[1]
 
     def work(self) -> float:
         """Roughly the multiply-adds of a pass, for each row."""

@@ -10,7 +10,7 @@ from ..kernels.job import FLOAT32, FLOAT64, Job
 from ..kernels.linear import Linear, SparseLinear
 from ..sources.source import DataSummary, Rows, Source, Sweepable
 from .base import Components
-from .batches import Array, Named, pooled, shares_of
+from .batches import Array, Named, pooled
 from .distributions import ExponentialFamily
 from .mean_shrinkage import MeanShrinkage, natural_parameters, scale_ratios
 from .prior import Prior
@@ -97,9 +97,7 @@ class Exponential(Components):
 
     def from_labels(self, rows: Rows, set_index: Array, given: Named) -> tuple[Array, Named]:
         flat = Exponential(_Flat(), self.k, self.used, self.log_bases)
-        even = np.ones((len(set_index), self.k))
-        statistics = flat.expect(rows, self.broad(set_index) | {"weights": even}, np.log(even), set_index, None)[1]
-        assert statistics is not None
+        statistics = flat.labelled_statistics(rows, set_index)
         counts = statistics["counts"]
         totals = statistics["totals"]
         # Each component also gets one average row, since EM can never leave a rate of 0.
@@ -107,7 +105,7 @@ class Exponential(Components):
         if self.shrinkage.can_collapse:
             row = row * scale_ratios(statistics)[..., None]
         means = (totals + row * totals.sum(axis=1, keepdims=True)) / (counts[..., None] + row)
-        return shares_of(counts), {"means": means}
+        return statistics["shares"], {"means": means}
 
     def coordinates(self, rows: Rows) -> Array:
         summary = rows.summary

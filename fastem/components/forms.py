@@ -9,7 +9,7 @@ from collections import deque
 import numpy as np
 
 from ..kernels.cholesky import whitening_factors
-from .batches import Array, pooled
+from .batches import Array
 
 
 class Form(ABC):
@@ -41,10 +41,6 @@ class Form(ABC):
     @abstractmethod
     def marginal_scales(self, factors: Array, column: int) -> Array:
         """One column's standard deviations, (mixtures, k, 1)."""
-
-    def pooled_squares(self, deviations: Array, weights: Array) -> Array:
-        """The weighted sum of `squares` over components."""
-        return pooled(self.squares(deviations), weights)
 
     def factorise(self, covariances: Array) -> tuple[Array, Array]:
         """Whitening factors, and each mixture's inflation, which is NaN if it has no factors.
@@ -113,6 +109,7 @@ class Matrices(Form):
         return deviations[..., :, None] * deviations[..., None, :]
 
     def pooled_squares(self, deviations: Array, weights: Array) -> Array:
+        """The weighted sum of `squares` over components, with no matrix made for each."""
         return ((deviations * weights[..., None]).swapaxes(1, 2) @ deviations)[:, None]
 
     def factors(self, covariances: Array) -> Array:

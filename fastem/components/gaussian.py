@@ -9,10 +9,10 @@ import numpy as np
 from ..kernels.job import Job
 from ..sources.source import DataSummary, Rows, Source, Sweepable
 from .base import Components
-from .batches import Array, Named, blended_counts, per_component, pooled, shares_of
+from .batches import Array, Named, blended_counts, per_component, pooled
 from .columns import Columns
 from .floor import Floor
-from .forms import LargeMatrices
+from .forms import MATRICES, LargeMatrices
 from .normals import SINGULAR, Normals
 from .prior import Prior
 from .shrinkage import CovarianceShrinkage, pseudo_likelihood
@@ -117,7 +117,7 @@ class Gaussian(Components):
     def _squares(self, shifts: Array, factors: Array, counts: Array) -> Array:
         """What shifting each component's mean adds to its scatter, times a factor. Tied components pool theirs."""
         if self.structure.tied:
-            return self.form.pooled_squares(shifts, factors * counts)
+            return MATRICES.pooled_squares(shifts, factors * counts)
         squares = self.form.squares(shifts)
         squares *= per_component(factors, squares)
         return squares
@@ -133,18 +133,15 @@ class Gaussian(Components):
         x = np.subtract(rows.x, self.columns.centres[:, None], order="C")
         return np.nan_to_num(x, copy=False) if rows.summary.has_missing else x
 
-    def labelled_moments(self, source: Source, set_index: Array) -> Named:
-        """The moments of a source whose rows all have known components."""
-        broad = self.broad(set_index)
-        even = np.full((len(set_index), self.k), 1 / self.k)
+    def _expect_broadly(self, source: Source, broad: Named, set_index: Array) -> Named | None:
+        """As plain Gaussians of any structure, since only the labels decide the moments."""
+        even = broad["weights"]
         factors, inflation = self.form.factorise(broad["covariances"])
         normals = Normals(self.structure.unconstrained(), even, np.log(even), broad["means"], factors, inflation)
-        moments = normals.expect(source, set_index, self.floor.ridge[set_index])[1]
-        assert moments is not None
-        return moments | {"shares": shares_of(moments["counts"])}
+        return normals.expect(source, set_index, self.floor.ridge[set_index])[1]
 
     def from_labels(self, rows: Rows, set_index: Array, given: Named) -> tuple[Array, Named]:
-        moments = self.labelled_moments(rows, set_index)
+        moments = self.labelled_statistics(rows, set_index)
         previous = self.broad(set_index)
         if not self.structure.linear:  # the M-step improves on the previous covariances, so they must be near
             whole = self.floor.with_ridge(pooled(moments["scatter"], moments["counts"]), set_index)

@@ -160,7 +160,7 @@ class Variational(Gaussian):
 def data_moments(source: Source, structure: Structure, columns: Columns) -> tuple[Array, Array]:
     """The mean and unbiased covariance of each data set, in the shapes of a one-component structure."""
     every_set = np.arange(source.summary.n_sets)
-    moments = Gaussian(structure, columns, None).labelled_moments(source.unlabelled(), every_set)
+    moments = Gaussian(structure, columns, None).labelled_statistics(source.unlabelled(), every_set)
     scatter = structure.nearest(moments["scatter"], moments["counts"], moments["scatter"])
     n = source.summary.sample_size[:, None]
     return moments["means"].astype(float), scatter * per_component(n / np.maximum(n - 1, 1), scatter)

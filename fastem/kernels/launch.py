@@ -106,7 +106,7 @@ def plan(
         chunks=-(-n // chunk_rows),
         chunk_rows=chunk_rows,
         tile_rows=tile_rows,
-        gather_below=int(90 * share) if kernel.gathers and is_dear and not places else 0,
+        gather_below=int(90 * share) if kernel.gathers and is_dear else 0,
         gives_up=kernel.gives_up and is_dear,
         columns=columns,
         work=work,

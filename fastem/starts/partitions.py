@@ -69,11 +69,6 @@ def views_of(x: Array, weights: Array) -> Array:
     return np.stack([x, standardised(centred, weights), *whitened])
 
 
-def _trials(k: int) -> int:
-    """The candidates for each seed, as Arthur and Vassilvitskii suggest."""
-    return 2 + int(math.log(k))
-
-
 def _step_work(x: Array, k: int) -> int:
     """The multiply-adds of one of Lloyd's steps, counting the search for the nearest centre."""
     n, d = x.shape[-2:]
@@ -95,9 +90,8 @@ def partition(x: Array, rows: Rows, k: int, steps: int, rng: np.random.Generator
     bounds = np.rint(masses / masses[-1] * (k - len(members))).astype(int) + np.arange(len(masses))  # none gets 0
     labels = np.empty(len(x), np.int64)
     for picks, first, last in zip(members, bounds, bounds[1:], strict=False):
-        labels[picks] = (
-            first + run_kmeans(x[None, picks], rows.take(picks), FIRST_SET, last - first, steps, rng).labels[0]
-        )
+        within = run_kmeans(x[None, picks], rows.take(picks), FIRST_SET, last - first, steps, rng).labels[0]
+        labels[picks] = first + within
     return labels
 
 
@@ -105,7 +99,7 @@ def run_kmeans(
     x: Array, rows: Rows, which: Array, sizes: Array | int, steps: int, rng: np.random.Generator
 ) -> Partitions:
     """k-means on x[which], where x holds some views of each data set in turn."""
-    trials = _trials(np.max(sizes))
+    trials = 2 + int(math.log(np.max(sizes)))  # candidates for each seed, as Arthur and Vassilvitskii suggest
     jobs = np.empty((len(which), 4), np.int64)
     jobs[:, 0] = which
     jobs[:, 1] = sizes
@@ -120,7 +114,7 @@ def careful_partitions(
 ) -> Array:
     """The tightest of several k-means runs in each view: (views, problems, rows)."""
     x = components.coordinates(rows)
-    if len(sizes) == 1 and _step_work(x, sizes[0]) >= FLAT_WORK:  # so many clusters average out their luck
+    if len(sizes) == 1 and _step_work(x, sizes[0]) >= FLAT_WORK:  # one run is all that the race can afford
         return partition(x[0], rows, sizes[0], CAREFUL_LLOYD_STEPS, rng)[None, None]
     views = views_of(x, rows.row_weights())
     count = len(views)
