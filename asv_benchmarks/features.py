@@ -21,14 +21,14 @@ class Structures:
 
 
 class Selection:
-    params = [[300, 20_000]]
-    param_names = ["rows"]
+    params = [[(300, 4), (20_000, 4), (2000, 128)]]
+    param_names = ["rows, columns"]
 
-    def setup(self, n):
-        self.X = Workload("full", n, 4, 4).X
-        self.time_search(n)
+    def setup(self, shape):
+        self.X = Workload("full", *shape, 4).X
+        self.time_search(shape)
 
-    def time_search(self, n):
+    def time_search(self, shape):
         fastem.GaussianMixtureIC(random_state=0).fit(self.X)
 
 

@@ -14,10 +14,11 @@ from .kernels.job import Job
 from .models.mixture import MixtureModel
 from .runner import Runner, Runs
 from .sources.source import Rows, Source
+from .starts.choose import choose_starts
 from .starts.effort import Effort
 from .starts.moves import propose_moves
 from .starts.partitions import careful_partitions, casual_partitions
-from .starts.race import MOST_ROUNDS, SHORT_RUN
+from .starts.race import MOST_ROUNDS, SHORT_RUN, TRIAL_RUN
 from .starts.samples import Samples
 from .starts.seeding import GaussianSeeding, Starts
 from .stopping import Stopping
@@ -76,6 +77,7 @@ class Grid:
         casual = casual_partitions(model.components.coordinates(rows), rows, sizes, CASUAL_STARTS, rng)
         self.labels = np.concatenate([careful, casual])
         self.found: list[Array] = []  # each structure's partition for each size
+        self.tied_starts: dict[int, Starts] = {}
 
     def fit(self, model: MixtureModel) -> Cells:
         rows = self.rows
@@ -87,9 +89,28 @@ class Grid:
             larger = self.samples.around(model, parameters[-1:])
             parameters = self._best_of(model, larger, parameters[:, None], sizes, LONG_RUN)[0]
             parameters = self._moved(model, larger, parameters)
-        cells = self.finish(model, parameters, sizes, LONG_RUN)[2]
+        cells = self.finish(model, Starts(parameters), sizes, LONG_RUN)[2]
         self.found.append(rows.evaluate(model.job(cells.parameters, self.set_index, rows.summary), sweep.LABELS))
         return cells
+
+    def sketch(self, model: MixtureModel) -> tuple[Starts, Cells]:
+        """One cell alone, roughly and with no chosen shrinkage: a start for `finish`, and its figures."""
+        starts = self._raced(GaussianSeeding(model))
+        runner = self._runner(model, self.source, 1, 1, TRIAL_RUN)._replace(accelerate=False)
+        runs = self._supported(runner, starts.parameters)
+        self.effort.add("search", self.source, runner.set_index, runs.run.n_passes)
+        return starts._replace(parameters=runs.run.parameters), self._cells(runner, runs, np.array([model.k]))
+
+    def _raced(self, seeding: GaussianSeeding) -> Starts:
+        """`GaussianMixture`'s start. Cells for which one tied matrix races share its result."""
+        racer = seeding.for_race(self.source.summary)
+        assert isinstance(racer, GaussianSeeding)
+        structure = racer.components.structure
+        leaders = self.tied_starts.get(structure.k) if structure.tied else None
+        leaders = leaders or choose_starts(racer, self.source, "race", 1, self.rng, self.effort)
+        if structure.tied:
+            self.tied_starts[structure.k] = leaders
+        return seeding.from_race(racer.model, leaders)
 
     def retry(self, model: MixtureModel, parameters: Array, index: int) -> Array:
         """The better of a cell's fit and the best start from every other structure's fit of that size."""
@@ -99,20 +120,29 @@ class Grid:
         return self._best_of(model, self.source, np.stack([parameters, rival], axis=1), size, LONG_RUN)[0]
 
     def finish(
-        self, model: MixtureModel, parameters: Array, sizes: Array, stopping: Stopping
+        self, model: MixtureModel, starts: Starts, sizes: Array, stopping: Stopping
     ) -> tuple[Runner, Runs, Cells]:
         """Fit one start for each size to the whole source."""
         runner = self._runner(model, self.source, len(sizes), 1, stopping)
-        summary = self.source.summary
         assert isinstance(model.components, Gaussian)
         free = np.array([model.components.structure._replace(k=k).n_parameters() for k in sizes.tolist()])
-        runs = runner.settled(self.shrinkage, Starts(parameters), margin=free / (2 * summary.sample_size))
+        runs = runner.settled(self.shrinkage, starts, margin=free / (2 * self.source.summary.sample_size))
+        return runner, runs, self._cells(runner, runs, sizes)
+
+    def _cells(self, runner: Runner, runs: Runs, sizes: Array) -> Cells:
+        model = runner.model
         parameters = runs.run.parameters
-        job = model.job(parameters, runner.set_index, summary)
+        job = model.job(parameters, runner.set_index, self.source.summary)
         likelihoods = self.source.mean(partial(_likelihoods, job), len(sizes) * model.k)
         spikes = model.spikes(parameters, runner.set_index, runs.prior)
         degenerate = runner.failed(runs) | (model.flaws(parameters, spikes, sizes) > 0)
-        return runner, runs, Cells(parameters, likelihoods[0], likelihoods[1], degenerate)
+        return Cells(parameters, likelihoods[0], likelihoods[1], degenerate)
+
+    def _supported(self, runner: Runner, parameters: Array) -> Runs:
+        """EM with only the pseudo-rows that the user asked for, or that a component cannot do without."""
+        if self.shrinkage == 0:
+            return runner.under(None, parameters)
+        return runner.supported(runner.prior_for(self.shrinkage or 0.0, parameters, None), parameters)
 
     def _runner(self, model: MixtureModel, source: Source, cells: int, tries: int, stopping: Stopping) -> Runner:
         stopping = stopping._replace(tol=np.full(cells * tries, stopping.tol))
@@ -132,11 +162,7 @@ class Grid:
         """The best fit of each cell, and which of its starts that came from."""
         cells, tries, _ = starts.shape
         runner = self._runner(model, source, cells, tries, stopping)
-        parameters = starts.reshape(cells * tries, -1)
-        if self.shrinkage == 0:
-            runs = runner.under(None, parameters)
-        else:
-            runs = runner.supported(runner.prior_for(self.shrinkage or 0.0, parameters, None), parameters)
+        runs = self._supported(runner, starts.reshape(cells * tries, -1))
         self.effort.add("search", source, runner.set_index, runs.run.n_passes)
         spikes = model.spikes(runs.run.parameters, runner.set_index, runs.prior)
         winners = runner.winners(runs, spikes, sizes.repeat(tries))

@@ -19,6 +19,7 @@ FEWEST_NATS = 3e-3  # in total: BIC is then right to 0.01
 TOTAL_NATS = 1e-5  # for each parameter, times k cubed: a tenth of the least that let simulated plateaus pass for maxima
 NATS_A_PARAMETER = 3e-7  # for each row: far below the sampling noise of small data
 LOOSEST = (3e-5, 1e-2)  # the range of that, for each row
+CROWDED = 10  # parameters a row, beyond which late gains are all overfitting, so the top of that range grows in step
 TIGHTEST = 1e-8  # for each row: about the rounding error of a pass in float32
 
 
@@ -38,7 +39,8 @@ def default_tolerance(k: int, n_parameters: int, sample_size: Array) -> Array:
     components, because many of them have many maxima, which differ by more than what is left of any one run.
     """
     nats = max(FEWEST_NATS, TOTAL_NATS * n_parameters * k**3)
-    loosest = min(max(NATS_A_PARAMETER * n_parameters, LOOSEST[0]), LOOSEST[1])
+    overfitting = np.maximum(n_parameters / (CROWDED * sample_size), 1)
+    loosest = np.clip(NATS_A_PARAMETER * n_parameters, LOOSEST[0], LOOSEST[1] * overfitting)
     return np.clip(nats / sample_size, TIGHTEST, loosest)
 
 

@@ -132,6 +132,7 @@ def _from_version_1(model: Any) -> Any:
             model.fitted_settings_ |= {"covariance_type": model.covariance_type, "checksum": checksum}
     if hasattr(model, "best_estimator_"):
         _from_version_1(model.best_estimator_)
+        model.results_["skipped"] = np.zeros_like(model.results_["degenerate"])
     return model
 
 

@@ -4,11 +4,10 @@ The models are Celeux and Govaert's (1995). A rule takes each component's own co
 the weights, and the previous result. Where there is no closed form, it improves on that result.
 """
 
-import functools
-
 import numpy as np
 
 from ..kernels.cholesky import whitening_factors
+from ..kernels.rotations import rotated
 from .batches import Array, pooled
 from .forms import MATRICES
 
@@ -73,32 +72,14 @@ def proportional(code: str, covariances: Array, weights: Array, previous: Array)
     return volumes * shape
 
 
-@functools.cache
-def _pairings(d: int) -> list[tuple[Array, Array]]:
-    """Rounds of disjoint pairs, in which each two of d axes meet once."""
-    i, j = np.triu_indices(d, 1)
-    return [(i[now], j[now]) for turn in range(d) if (now := (i + j) % d == turn).any()]
-
-
 def shared_axes(code: str, covariances: Array, weights: Array, previous: Array) -> Array:
     """EVE and VVE: one sweep of plane rotations, each by its best angle (after Flury and Gautschi, 1986)."""
     # Matrices that share their axes share them with any mixture of themselves.
     generic = (weights + 1e-3) * (1 + np.sqrt(np.arange(2, 2 + weights.shape[1])) % 1)
     old_variances = diagonals(previous)
     axes = _eigh(pooled(previous, generic / old_variances.sum(axis=2)))[1]
-    turned = axes.swapaxes(2, 3) @ covariances @ axes
-    variances = diagonals(turned)
-    for i, j in _pairings(covariances.shape[-1]):
-        precisions = weights[..., None] / along_axes(code, _positive(variances), weights, old_variances)
-        pull = precisions[..., j] - precisions[..., i]
-        across = 2 * pull * turned[..., i, j]
-        along = pull * (variances[..., i] - variances[..., j])
-        angle = 0.5 * np.arctan2(across.sum(axis=1), along.sum(axis=1))[:, None, None]
-        cos = np.cos(angle)
-        sin = np.sin(angle)
-        for matrix in (axes, turned, turned.swapaxes(2, 3)):
-            first = matrix[..., i]
-            second = matrix[..., j]
-            matrix[..., i] = cos * first + sin * second
-            matrix[..., j] = cos * second - sin * first
+    images = covariances @ axes
+    variances = _positive(np.einsum("bkij,bij->bkj", images, axes[:, 0]))
+    precisions = weights[..., None] / along_axes(code, variances, weights, old_variances)
+    axes, variances = rotated(axes, images, variances, precisions)
     return _composed(axes, along_axes(code, _positive(variances), weights, old_variances))

@@ -73,17 +73,15 @@ class Floor:
     def likeliest(self, covariances: Array, weights: Array, previous: Array, set_index: Array) -> Array:
         """The likeliest covariances that both the structure and the bound allow, given each component's own."""
         found = self.structure.nearest(covariances, weights, previous)
-        if not self.is_bounded:
-            return found
-        allowed = self.allowed(found, weights, set_index)
-        if self.structure.linear or allowed is found:
-            return allowed
+        bounded = self.bounded(found, set_index)
+        if self.structure.linear or bounded is found:
+            return bounded
 
         # No formula meets both constraints at once, so a step that would lower the objective is not taken.
         def loss(candidates: Array) -> Array:
             return (weights * self.form.cross_entropies(covariances, self.form.factors(candidates))).sum(axis=1)
 
-        found = self.structure.nearest(self.bounded(covariances, set_index), weights, previous)
+        found = self.structure.nearest(self.bounded(covariances, set_index), weights, found)
         found = self.allowed(found, weights, set_index)
         is_worse = loss(found) > loss(previous)
         return np.where(per_component(is_worse[:, None], found), previous, found)

@@ -45,8 +45,9 @@ class CovarianceShrinkage(Shrinkage):
         """The pseudo-rows that components of so many rows need. Any d + 1 rows fit some covariance perfectly."""
         structure = self.structure
         if not structure.shared:
-            has_own_axes = structure.code[2] == "V"
-            return support_for(rows, structure.d + 1 if has_own_axes else 2)
+            # Shared axes too can turn to where one component is flat, if its shape is its own.
+            can_turn_flat = structure.code[2] == "V" or structure.code[1:] == "VE"
+            return support_for(rows, structure.d + 1 if can_turn_flat else 2)
         used = np.count_nonzero(rows, axis=1, keepdims=True)
         free_rows = rows.sum(axis=1, keepdims=True) - used + 1  # each further mean takes one
         return (rows > 0) * support_for(free_rows, 1 if structure.diagonal else structure.d + 1) / used

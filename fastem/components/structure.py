@@ -81,6 +81,11 @@ class Structure(NamedTuple):
         d = self.d
         return {"tied": (d, d), "diag": (k, d), "spherical": (k,)}.get(self.name, (k, d, d))
 
+    def contains(self, other: "Structure") -> bool:
+        """Whether it can give any mixture that the other can, so that its best likelihood is at least as high."""
+        freedom = "IEV".index
+        return self.k >= other.k and all(freedom(a) >= freedom(b) for a, b in zip(self.code, other.code, strict=True))
+
     def n_parameters(self) -> int:
         copies = {"I": 0, "E": 1, "V": self.k}
         volumes, shapes, orientations = (copies[letter] for letter in self.code)

@@ -56,8 +56,9 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
     best_index_ : int
         Its row in `results_`.
     results_ : dict of ndarray
-        The columns covariance_type, n_components, log_likelihood, n_parameters, bic, aic, icl and degenerate.
-        A degenerate cell has a collapsed or empty component, or too few rows. Its figures are NaN.
+        The columns covariance_type, n_components, log_likelihood, n_parameters, bic, aic, icl, degenerate and skipped.
+        A degenerate cell has a collapsed or empty component, or too few rows. A skipped one, on wide data, could not
+        win and was not fitted. The figures of both are NaN.
     """
 
     _allowed: ClassVar[dict[str, Allowed]] = {
@@ -88,7 +89,7 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         self.shrinkage = shrinkage
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit every cell of the grid, and then the leaders to `GaussianMixture`'s own tolerance."""
+        """Fit the cells of the grid, and then the leaders to `GaussianMixture`'s own tolerance."""
         check_settings(vars(self), self._allowed)
         shared = {name: getattr(self, name) for name in ("random_state", "n_jobs", "missing", "shrinkage")}
         winner = GaussianMixture(**shared)
@@ -96,7 +97,7 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         with np.errstate(all="ignore"), serial_blas():
             source = ready_to_fit(winner._fit_reader(None).source(X, weights=sample_weight), sizes[0])
             search = Search(source, self.covariance_types, sizes, winner._shrinkage(), generator(self.random_state))
-            with bar(len(search.names), type(self).__name__, "structure", self.verbose) as shown:
+            with bar(len(search.structures), type(self).__name__, "cell", self.verbose) as shown:
                 best = search.run(self.criterion, shown.update)
             winner.set_params(n_components=best.model.k, covariance_type=best.name)
             winner._publish(winner._fits(best.model, source, best.solution, fingerprints(source)).of(0))

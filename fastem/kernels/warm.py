@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from . import cholesky, kmeans, partial_sums, shortlists, sweep
+from . import cholesky, kmeans, partial_sums, rotations, shortlists, sweep
 from .diagonal import Diagonal
 from .full import Full
 from .jit import COMPILING
@@ -38,6 +38,7 @@ def precompile(float32: bool = True) -> None:
     kmeans.compiled()
     cholesky.compiled_small()
     cholesky.compiled_large()
+    rotations.compiled()
     shortlists.compiled()
     in_parallel(partial_sums.compiled(), "parts")
     dense = [("d", "d"), ("d", "f")]  # the type of the data, and that of the arithmetic

@@ -75,13 +75,17 @@ def _step_work(x: Array, k: int) -> int:
     return n * k * (d + 8)
 
 
+def _needs_groups(x: Array, k: int) -> bool:
+    return k >= 2 * GROUP_CLUSTERS and _step_work(x, k) >= FLAT_WORK
+
+
 def partition(x: Array, rows: Rows, k: int, steps: int, rng: np.random.Generator) -> Array:
     """k-means labels for one view (rows, d) of one data set.
 
     Its cost grows with k squared, since the sample grows too. So many clusters are found within a few large groups,
     each of which gets its share of them.
     """
-    if k < 2 * GROUP_CLUSTERS or _step_work(x, k) < FLAT_WORK:
+    if not _needs_groups(x, k):
         return run_kmeans(x[None], rows, FIRST_SET, k, steps, rng).labels[0]
     groups = run_kmeans(x[None], rows, FIRST_SET, k // GROUP_CLUSTERS, steps, rng).labels[0]
     weights = rows.row_weights()[0]
@@ -114,8 +118,10 @@ def careful_partitions(
 ) -> Array:
     """The tightest of several k-means runs in each view: (views, problems, rows)."""
     x = components.coordinates(rows)
-    if len(sizes) == 1 and _step_work(x, sizes[0]) >= FLAT_WORK:  # one run is all that the race can afford
-        return partition(x[0], rows, sizes[0], CAREFUL_LLOYD_STEPS, rng)[None, None]
+    if len(sizes) == 1 and _needs_groups(x, sizes[0]):  # one run is all that the race can afford
+        weights = rows.row_weights()
+        free_of_units = standardised(x - _shares(weights) @ x, weights)
+        return partition(free_of_units[0], rows, sizes[0], CAREFUL_LLOYD_STEPS, rng)[None, None]
     views = views_of(x, rows.row_weights())
     count = len(views)
     n, d = views.shape[2:]

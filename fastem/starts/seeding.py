@@ -18,6 +18,7 @@ FIRST_ROWS = 2048  # a pass over fewer takes no less time, for the Python around
 ROWS_FOR_A_COMPONENT = 64  # to get it roughly right
 ROWS_FOR_A_COLUMN = 6  # of a covariance matrix, likewise
 DEAR_FACTORS = 2**27  # multiply-adds to factorise a mixture's matrices, which a race does a hundred times
+CONSTRAINED_FACTORS = 8  # factorisations that take as long as imposing a structure on one matrix
 
 
 class Starts(NamedTuple):
@@ -119,8 +120,9 @@ class GaussianSeeding(Seeding):
         """
         components = self.components
         structure = components.structure
-        is_wide = structure.k * structure.d**3 >= DEAR_FACTORS and summary.n_rows < self.first_rows
-        if is_wide and structure.code == "VVV" and not self.given:
+        factorisations = structure.k * (1 if structure.linear else CONSTRAINED_FACTORS)
+        is_wide = factorisations * structure.d**3 >= DEAR_FACTORS and summary.n_rows < self.first_rows
+        if is_wide and not (structure.diagonal or structure.tied or self.given):
             tied = Structure.named("tied", structure.k, structure.d)
             return GaussianSeeding(MixtureModel(Gaussian(tied, components.columns, None)))
         return GaussianSeeding(self._plain_model(), self.given)

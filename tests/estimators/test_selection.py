@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 from fastem import GaussianMixture, GaussianMixtureIC
 from tests.helpers import ORACLES, blobs, same_partition, table
@@ -64,3 +65,23 @@ def test_a_search_shrinks_a_cell_only_if_it_overfits_beyond_the_usual():
 def test_a_loop_over_bic_is_not_lured_by_small_components(n, d):
     X = blobs(n, d, 3, gap=60.0)[0]
     assert np.argmin([GaussianMixture(k, random_state=0).fit(X).bic(X) for k in range(1, 16)]) == 2
+
+
+@pytest.mark.parametrize("criterion", ["bic", "aic", "icl"])
+def test_skipping_cells_keeps_the_winner_and_skips_only_losers(criterion, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(900, 12)) + 6 * np.eye(12)[np.arange(900) % 3]) @ rng.normal(size=(12, 12))
+    whole = GaussianMixtureIC(range(1, 6), criterion=criterion, random_state=0).fit(X)
+    monkeypatch.setattr("fastem.search.WIDE", 12)
+    pruned = clone(whole).fit(X)
+    skipped = pruned.results_["skipped"]
+    assert not whole.results_["skipped"].any() and np.isnan(pruned.results_["bic"][skipped]).all()
+    if criterion != "aic":  # which charges so little that it tells few cells apart
+        assert skipped.sum() >= 10 and pruned.best_index_ == whole.best_index_
+    assert not (whole.results_[criterion][skipped] < getattr(pruned, criterion)(X)).any()
+
+
+def test_wide_data_skip_most_cells_with_matrices():
+    X, truth = blobs(1500, 100, 3)
+    search = GaussianMixtureIC(range(1, 6), random_state=0).fit(X)
+    assert search.results_["skipped"].sum() > 20 and same_partition(search.predict(X), truth)
