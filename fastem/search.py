@@ -80,8 +80,9 @@ class Search:
         while True:  # finishing a cell changes its figures, and may show it to be degenerate
             while (cell := self._next_hopeful(criterion)) is not None:
                 starts, figures = self.grid.sketch(self._model(cell))
-                self._record_first_fit(cell, starts, figures, 0)
-                after_each_cell()
+                for twin in self._twins(cell):
+                    self._record_first_fit(twin, starts, figures, 0)
+                    after_each_cell()
             leaders = self._leaders(self.table()[criterion])
             unfinished = [cell for cell in leaders if cell not in finished]
             if not unfinished:
@@ -111,6 +112,12 @@ class Search:
             return None
         has_mark = any(map(self._is_dear, self.starts))
         return int(hopeful[(np.argmax if has_mark else np.argmin)(self.n_parameters[hopeful])])
+
+    def _twins(self, cell: int) -> list[int]:
+        """The dear cells that are one model under several names, as all are with one component."""
+        if self.structures[cell].k > 1:
+            return [cell]
+        return [other for other, structure in enumerate(self.structures) if structure.k == 1 and self._is_dear(other)]
 
     def _close_to_best(self, values: Array) -> float:
         return np.fmin.reduce(values, initial=np.inf) + CLOSE + CLOSE_A_ROW * self.sample_size

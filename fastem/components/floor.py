@@ -7,6 +7,7 @@ import numpy as np
 from ..kernels.cholesky import is_definite, whitening_factors
 from .batches import Array, per_component
 from .columns import Columns
+from .forms import Form
 from .spikes import flat_directions
 from .structure import Structure
 
@@ -23,9 +24,9 @@ class Floor:
     evenly between two neighbouring values, so a component gains nothing by taking the rows of one value.
     """
 
-    def __init__(self, structure: Structure, columns: Columns, reg_covar: float | None) -> None:
+    def __init__(self, structure: Structure, form: Form, columns: Columns, reg_covar: float | None) -> None:
         self.structure = structure
-        self.form = structure.form
+        self.form = form
         self.automatic = reg_covar is None
         if reg_covar is None:
             ridge = RIDGE * columns.scales**2
@@ -83,7 +84,7 @@ class Floor:
 
         found = self.structure.nearest(self.bounded(covariances, set_index), weights, found)
         found = self.allowed(found, weights, set_index)
-        is_worse = loss(found) > loss(previous)
+        is_worse = loss(previous) < loss(found)
         return np.where(per_component(is_worse[:, None], found), previous, found)
 
     def allowed(self, covariances: Array, weights: Array, set_index: Array) -> Array:

@@ -43,7 +43,7 @@ class Gaussian(Components):
         self._set_floor(reg_covar)
 
     def _set_floor(self, reg_covar: float | None) -> None:
-        self.floor = Floor(self.structure, self.columns, reg_covar)
+        self.floor = Floor(self.structure, self.form, self.columns, reg_covar)
         if self.fits_covariances:
             self.shrinkage = CovarianceShrinkage(self.structure, self.form, self.floor)
 
