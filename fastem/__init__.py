@@ -4,6 +4,7 @@ from . import plot, reference
 from .components.distributions import ExponentialFamily
 from .estimators.bayesian import BayesianGaussianMixture
 from .estimators.exponential import BernoulliMixture, Mixture, MultinomialMixture, PoissonMixture
+from .estimators.factors import FactorMixture
 from .estimators.gaussian import GaussianMixture
 from .estimators.selection import GaussianMixtureIC
 from .estimators.student import StudentTMixture
@@ -11,6 +12,7 @@ from .general import DecreaseWarning, run_em
 from .kernels.warm import precompile
 from .many import fit_many
 from .resampling import bootstrap
+from .significance import likelihood_ratio_test
 from .storage import load, save
 
 __version__ = "0.1.0"
@@ -19,6 +21,7 @@ __all__ = [
     "BernoulliMixture",
     "DecreaseWarning",
     "ExponentialFamily",
+    "FactorMixture",
     "GaussianMixture",
     "GaussianMixtureIC",
     "Mixture",
@@ -27,6 +30,7 @@ __all__ = [
     "StudentTMixture",
     "bootstrap",
     "fit_many",
+    "likelihood_ratio_test",
     "load",
     "plot",
     "precompile",

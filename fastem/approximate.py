@@ -52,4 +52,5 @@ def _truncates(problem: Problem, start: Array, stopping: Stopping) -> bool:
         return False
     if not isinstance(source, Rows) or source.summary.n_sets > 1 or source.is_labelled:
         return False
-    return problem.model.job(start[:1], problem.set_index[:1], source.summary).kernel.truncates
+    job = problem.model.job(start[:1], problem.set_index[:1], source.summary)
+    return job.kernel.truncates and job.noise is None

@@ -55,6 +55,14 @@ def as_parameter(values: Any, name: str, shape: tuple[int, ...]) -> Array:
     return array
 
 
+def as_points(values: Any, name: str) -> Array:
+    """Values of one column, in their own shape. A column (n, 1) becomes (n,)."""
+    points: Array = np.ma.filled(np.ma.asarray(values, float), np.nan)
+    if np.isnan(points).any():
+        raise ValueError(f"{name} contains NaN.")
+    return points[:, 0] if points.shape[1:] == (1,) else points
+
+
 def as_distribution(values: Any, name: str, shape: tuple[int, ...]) -> Array:
     array = as_parameter(values, name, shape)
     if array.min() < 0 or abs(array.sum(axis=-1) - 1).max() > 1e-5:

@@ -15,9 +15,10 @@ from .models.mixture import MixtureModel
 from .runner import Runner, Runs
 from .sources.source import Rows, Source
 from .starts.choose import choose_starts
+from .starts.clutter import starting_partitions
 from .starts.effort import Effort
 from .starts.moves import propose_moves
-from .starts.partitions import careful_partitions, casual_partitions
+from .starts.partitions import casual_partitions
 from .starts.race import MOST_ROUNDS, SHORT_RUN, TRIAL_RUN
 from .starts.samples import Samples
 from .starts.seeding import GaussianSeeding, Starts
@@ -73,7 +74,7 @@ class Grid:
         self.effort = Effort(source)
         self.samples = Samples(GaussianSeeding(model), source, rng)
         self.rows = rows = self.samples.first()
-        careful = careful_partitions(model.components, rows, self.set_index, sizes, rng)
+        careful = starting_partitions(model, rows, self.set_index, sizes, rng)
         casual = casual_partitions(model.components.coordinates(rows), rows, sizes, CASUAL_STARTS, rng)
         self.labels = np.concatenate([careful, casual])
         self.found: list[Array] = []  # each structure's partition for each size

@@ -194,6 +194,23 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
         raise ValueError("datasets must be a 3-D array, or a list of 2-D ones.")
     if sample_weight is not None and len(sample_weight) != len(datasets):
         raise ValueError(f"sample_weight has {len(sample_weight)} entries, for {len(datasets)} data sets.")
+    results, doubtful = fit_quietly(
+        estimator, datasets, generator(copy.deepcopy(estimator.random_state)), sample_weight
+    )
+    if results.errors:
+        place, reason = next(iter(results.errors.items()))
+        message = f"{len(results.errors)} of {len(results)} fits failed: see `errors`. Set {place}: {reason}"
+        warnings.warn(message, stacklevel=2)
+    if doubtful and estimator.max_iter:
+        message = f"{doubtful} of {len(results)} fits did not converge, or have a collapsed component."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return results
+
+
+def fit_quietly(
+    estimator: BaseMixture, datasets: Any, rng: np.random.Generator, sample_weight: Any = None
+) -> tuple[FittedModels, int]:
+    """The fits, and how many of them are doubtful."""
     model = clone(estimator) if estimator._previous() is None else copy.deepcopy(estimator)
     previous = model._previous()
     model._forget("first_rows_")  # of the estimator's own stream
@@ -206,7 +223,7 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
     workers = threads if len(batches) >= threads else 1  # few batches share the threads among their own rows
     rules = model._fit_reader(previous).rules._replace(n_jobs=1 if workers > 1 else model.n_jobs)
     fitter = _Fitter(model, previous, rules, results._names)
-    seeds = generator(model.random_state).spawn(len(batches))
+    seeds = rng.spawn(len(batches))
     doubtful = 0
     with serial_blas(), _mapper(workers) as mapper, bar(len(items), "fit_many", "fit", model.verbose) as shown:
         for outcomes in mapper(fitter.fit_batch, batches, seeds):
@@ -214,14 +231,7 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
                 doubtful += _record(results, outcome)
                 shown.update(len(outcome.places))
     results.errors = dict(sorted(results.errors.items()))
-    if results.errors:
-        place, reason = next(iter(results.errors.items()))
-        message = f"{len(results.errors)} of {len(results)} fits failed: see `errors`. Set {place}: {reason}"
-        warnings.warn(message, stacklevel=2)
-    if doubtful and model.max_iter:
-        message = f"{doubtful} of {len(results)} fits did not converge, or have a collapsed component."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return results
+    return results, doubtful
 
 
 def _record(results: FittedModels, outcome: _Outcome) -> int:

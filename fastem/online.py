@@ -19,6 +19,12 @@ def step_size(share: float, rows: float, enough: int) -> float:
     return (share * batches) ** STEP_DECAY / batches
 
 
+def fading_step_size(share: float, rows: float, half_life: float) -> float:
+    """The batch's share of the weight so far, where a row's weight halves with each `half_life` rows after it."""
+    rate = np.log(2) / half_life
+    return float(np.expm1(-rate * rows) / np.expm1(-rate * rows / share))
+
+
 def online_step(
     model: MixtureModel, batch: Source, parameters: Array, step: float, prior: Prior | None
 ) -> tuple[Array, Prior | None, float]:
@@ -26,9 +32,8 @@ def online_step(
     likelihood, statistics = model.e_step(batch, parameters, FIRST_SET)
     if statistics is None:
         return parameters, prior, np.nan
-    named = model.unpack(parameters)
-    so_far = model.components.implied(named, FIRST_SET, prior)
-    blended = model.components.blend(so_far, statistics, np.array([[step]]), named)
+    so_far = model.implied(parameters, FIRST_SET, prior)
+    blended = model.blend(so_far, statistics, np.array([[step]]), parameters)
     prior = prior and prior._replace(sample_size=prior.sample_size + batch.summary.sample_size)
     parameters = model.m_step(blended, parameters, FIRST_SET, prior)
     return parameters, prior, float(likelihood[0]) if model.valid(parameters)[0] else np.nan

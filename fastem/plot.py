@@ -7,7 +7,7 @@ import numpy as np
 from .checks import as_positions
 from .components.batches import FIRST_SET, Array
 from .estimators.likelihood import LikelihoodMixture
-from .fitted.elliptical import FittedGaussian
+from .fitted.elliptical import FittedElliptical
 from .fitted.summary import column_names
 from .kernels import sweep
 from .sources.validation import InputRules, as_matrix, as_rows, inspect_values
@@ -23,11 +23,11 @@ def _axes(ax: Any, size: int = 1) -> Any:
     return plt.subplots(size, size, layout="constrained", **options)[1] if ax is None else ax
 
 
-def _checked(model: Any, X: Any) -> tuple[FittedGaussian, Array, list[str]]:
+def _checked(model: Any, X: Any) -> tuple[FittedElliptical, Array, list[str]]:
     """The mixture, X as an array, and the names of its columns."""
     model = getattr(model, "best_estimator_", model)
     fitted = model._fitted()
-    if not isinstance(fitted, FittedGaussian):
+    if not isinstance(fitted, FittedElliptical):
         raise ValueError(f"{type(model).__name__} has no covariances, so it cannot be drawn this way.")
     x = as_matrix(X, InputRules())
     inspect_values(x, fitted.rules)
@@ -35,7 +35,7 @@ def _checked(model: Any, X: Any) -> tuple[FittedGaussian, Array, list[str]]:
     return fitted, x, [str(name) for name in getattr(X, "columns", column_names(fitted))]
 
 
-def _histogram(ax: Any, fitted: FittedGaussian, values: Array, j: int, bins: Any) -> None:
+def _histogram(ax: Any, fitted: FittedElliptical, values: Array, j: int, bins: Any) -> None:
     values = values[~np.isnan(values)]
     bins = int(np.clip(1.5 * np.sqrt(len(values)), 10, 150)) if bins is None else bins
     heights, edges = np.histogram(values, bins, density=True)
@@ -45,7 +45,8 @@ def _histogram(ax: Any, fitted: FittedGaussian, values: Array, j: int, bins: Any
     with np.errstate(all="ignore"):
         job = fitted.normals(sweep.SCORES).of_column(j).job(FIRST_SET, rows.summary)
     parts = np.exp(rows.evaluate(job, sweep.LOG_JOINT)[0])
-    ax.plot(grid, parts.sum(axis=1), color="black", linewidth=1.8, label="mixture")
+    noise = fitted.attributes.get("noise_weight_", 0) / (edges[-1] - edges[0])  # spread evenly over the rows' range
+    ax.plot(grid, parts.sum(axis=1) + noise, color="black", linewidth=1.8, label="mixture")
     for k, part in enumerate(parts.T):
         ax.plot(grid, part, color=f"C{k}", linewidth=1.2)
     ax.set_ylim(0, min(ax.get_ylim()[1], 2 * heights.max()))
@@ -62,12 +63,13 @@ def density(model: Any, X: Any, column: int | str = 0, *, bins: Any = None, ax: 
     return ax
 
 
-def _pair(ax: Any, fitted: FittedGaussian, x: Array, pair: list[int], labels: Array | None) -> None:
+def _pair(ax: Any, fitted: FittedElliptical, x: Array, pair: list[int], labels: Array | None) -> None:
     from matplotlib.colors import LogNorm
 
     points = x[:, pair]
     if labels is not None:
-        ax.scatter(*points.T, c=[f"C{k}" for k in labels], s=np.clip(3000 / len(x), 2, 12), alpha=0.6, linewidths=0)
+        colours = [f"C{k}" if k >= 0 else "0.7" for k in labels]  # noise is grey
+        ax.scatter(*points.T, c=colours, s=np.clip(3000 / len(x), 2, 12), alpha=0.6, linewidths=0)
     else:
         whole = points[~np.isnan(points).any(axis=1)]
         counts, across, up = np.histogram2d(whole[:, 0], whole[:, 1], bins=160)

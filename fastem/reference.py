@@ -110,6 +110,35 @@ class StudentT(NamedTuple):
         return self._replace(means=means, covariances=covariances, dof=dof)
 
 
+class Factors(NamedTuple):
+    """Each covariance is its loadings (d, q) times their transpose, plus a diagonal."""
+
+    means: Array
+    loadings: Array
+    noise_variances: Array
+    noise_type: str = "diag"
+
+    @property
+    def covariances(self) -> Array:
+        noise = self.noise_variances[..., None] * np.eye(self.means.shape[1])
+        return self.loadings @ self.loadings.swapaxes(1, 2) + noise
+
+    def log_density(self, X: Array) -> Array:
+        return Gaussian(self.means, self.covariances).log_density(X)
+
+    def fit(self, X: Array, r: Array) -> "Factors":
+        """The means, and then a step of factor analysis in which the factors have a covariance of their own."""
+        means, scatter, _, _ = Gaussian(self.means, self.covariances).fit(X, r)
+        slopes = np.linalg.solve(self.covariances, self.loadings)  # of the factors, on the columns
+        unexplained = np.eye(slopes.shape[2]) - self.loadings.swapaxes(1, 2) @ slopes
+        factor_covariances = unexplained + slopes.swapaxes(1, 2) @ scatter @ slopes
+        loadings = scatter @ slopes @ np.linalg.inv(factor_covariances) @ np.linalg.cholesky(factor_covariances)
+        noise = scatter.diagonal(axis1=1, axis2=2) - (loadings**2).sum(axis=2)
+        if self.noise_type == "spherical":
+            noise[:] = noise.mean(axis=1, keepdims=True)
+        return self._replace(means=means, loadings=loadings, noise_variances=noise)
+
+
 class Poisson(NamedTuple):
     means: Array
 

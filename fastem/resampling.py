@@ -33,7 +33,7 @@ class Bootstrap:
     Attributes
     ----------
     samples : dict of str to ndarray
-        "weights", "means" and, where the model has them, "covariances" and "degrees_of_freedom".
+        "weights", "means" and, where the model has them, "covariances", "degrees_of_freedom" and "noise_weight".
         Each has the fitted attribute's shape, after one axis of resamples.
     n_failed : int
         The resamples left out, because a component collapsed or emptied.
@@ -112,7 +112,9 @@ def _refit(model: BaseMixture, rows: Rows, n_resamples: int, rng: np.random.Gene
             for position in np.flatnonzero(_is_sound(fits, fitted)).tolist():
                 refitted = fitted.updated(fits.of(position))
                 overlaps = original @ refitted.evaluate(probes, sweep.PROBABILITIES)
-                found.append(refitted.estimates(linear_sum_assignment(overlaps, maximize=True)[1]))
+                found.append(
+                    refitted.estimates(linear_sum_assignment(overlaps[: fitted.k, : fitted.k], maximize=True)[1])
+                )
             shown.update(len(counts))
     return found
 

@@ -79,7 +79,7 @@ class Runner(NamedTuple):
             parameters = runs.run.parameters
             prior = runs.prior
             assert prior is not None
-            lacking = self.model.shrinkage.lacks_support(self.model.unpack(parameters), self.set_index, prior)
+            lacking = self.model.lacks_support(parameters, self.set_index, prior)
             if not lacking.any():
                 break
             last = prior.take(lacking)
@@ -111,7 +111,7 @@ class Runner(NamedTuple):
         parameters = np.where(result.converged[fits, None], result.parameters[fits], starts[fits])
         singular = ~model.valid(parameters)
         if singular.any():  # pseudo-rows may mend such a start
-            statistics = model.components.implied(model.unpack(parameters), set_index, None)
+            statistics = model.implied(parameters, set_index, None)
             parameters[singular] = model.m_step(statistics, parameters, set_index, prior)[singular]
         return runs._replace(run=result.replaced(fits, self._run(fits, parameters, prior)))
 

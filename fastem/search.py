@@ -11,7 +11,9 @@ from .components.columns import measure_columns
 from .components.structure import CODES, ONE_COLUMN_CODES, Structure
 from .grid import Cautious, Cells, Grid
 from .limits import require_room
+from .models.mixing import Mixing
 from .models.mixture import MixtureModel
+from .models.noise import noise_parameters, with_noise
 from .runner import Solution
 from .solving import Settings
 from .sources.source import Source
@@ -36,7 +38,7 @@ class Search:
 
     def __init__(
         self, source: Source, names: str | Sequence[str] | None, sizes: Array, shrinkage: float | None,
-        rng: np.random.Generator,
+        noise: bool | float, rng: np.random.Generator,
     ) -> None:  # fmt: skip
         self.source = source
         self.sample_size = source.summary.sample_size[0]
@@ -47,6 +49,7 @@ class Search:
         self.sizes = sizes
         self.structures = [Structure.named(name, k, d) for name in self.names for k in sizes.tolist()]
         self.n_parameters = np.array([each.k - 1 + each.k * d + each.n_parameters() for each in self.structures])
+        self.n_parameters += noise_parameters(noise)
 
         count = len(self.structures)
         self.possible = sizes[sizes <= source.summary.counted[0]]
@@ -58,6 +61,7 @@ class Search:
         self.starts: dict[int, Starts] = {}  # from which to finish each cell
 
         self.columns = measure_columns(source, int(self.possible[-1]), int(self.possible[0]))
+        self.mixing = with_noise(Mixing(), noise, source, self.columns)
         largest_cells = range(len(self.possible) - 1, count, len(sizes))
         for cell in largest_cells:
             model = self._model(cell)
@@ -66,7 +70,7 @@ class Search:
         self.grid = Grid(largest, source, self.possible, shrinkage, rng)
 
     def _model(self, cell: int) -> MixtureModel:
-        return MixtureModel(Cautious(self.structures[cell], self.columns, None))
+        return MixtureModel(Cautious(self.structures[cell], self.columns, None), self.mixing)
 
     def _is_dear(self, cell: int) -> bool:
         return self.structures[cell].d >= WIDE and not self.structures[cell].diagonal

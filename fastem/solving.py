@@ -51,7 +51,7 @@ def solve(
 ) -> Solution:  # fmt: skip
     """Fit the model to every data set of the source."""
     require_room(model.k, model.d, model.size * settings.n_init)
-    has_one_start = isinstance(starts, WarmStart) or starts.is_complete or model.k == 1
+    has_one_start = isinstance(starts, WarmStart) or starts.is_complete or not starts.has_choices
     tries = 1 if has_one_start else settings.n_init
     set_index = np.arange(source.summary.n_sets).repeat(tries)
     if settings.tol is None:

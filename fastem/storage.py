@@ -14,6 +14,7 @@ from scipy import sparse
 from .components.distributions import ExponentialFamily
 from .estimators.bayesian import BayesianGaussianMixture
 from .estimators.exponential import BernoulliMixture, Mixture, MultinomialMixture, PoissonMixture
+from .estimators.factors import FactorMixture
 from .estimators.gaussian import GaussianMixture
 from .estimators.selection import GaussianMixtureIC
 from .estimators.student import StudentTMixture
@@ -24,7 +25,7 @@ VERSION = 2
 _ESTIMATORS = {
     cls.__name__: cls
     for cls in (
-        GaussianMixture, BayesianGaussianMixture, StudentTMixture, GaussianMixtureIC,
+        GaussianMixture, BayesianGaussianMixture, StudentTMixture, FactorMixture, GaussianMixtureIC,
         PoissonMixture, BernoulliMixture, MultinomialMixture, Mixture,
     )
 }  # fmt: skip

@@ -5,10 +5,9 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ..kernels import sweep
 from ..kernels.fields import Shapes
 from ..kernels.job import Job
-from ..sources.source import DataSummary, Rows, Source, Sweepable
+from ..sources.source import DataSummary, Rows, Sweepable
 from .batches import Array, Named, blended_counts, per_component, shares_of
 from .prior import Prior, Shrinkage
 
@@ -52,13 +51,12 @@ class Components(ABC):
         job = self.job(parameters, log_weights, set_index, source.summary)
         return job.read(source.sweep(job))
 
-    def log_likelihood(self, source: Source, parameters: Named, log_weights: Array, set_index: Array) -> Array:
-        """The mean over the rows, with no prior or penalty."""
-        job = self.job(parameters, log_weights, set_index, source.summary)
-        return source.sweep(job, sweep.COUNTS)[:, 0]
+    def mean_log_bases(self, set_index: Array) -> Array | float:
+        """The part of the mean log density that has no parameter, if the job leaves it out."""
+        return 0.0
 
     def is_penalised(self, parameters: Named, set_index: Array) -> bool:
-        """Whether the E-step's objective is below that, even with no prior."""
+        """Whether the E-step's objective is below the log-likelihood, even with no prior."""
         return False
 
     # Starting
@@ -67,20 +65,20 @@ class Components(ABC):
         """Dense, finite values (sets, rows, any) in which k-means makes sense."""
         return rows.x.astype(float)
 
-    def from_labels(self, rows: Rows, set_index: Array, given: Named) -> tuple[Array, Named]:
+    def from_labels(self, rows: Sweepable, set_index: Array, given: Named) -> tuple[Array, Named]:
         """The shares and the parameters of rows that all have labels. `given` holds the user's initial values."""
         statistics = self.labelled_statistics(rows, set_index)
         broad = self.broad(set_index) | {"weights": statistics["shares"]}
         return statistics["shares"], self.maximise(statistics, broad, set_index, None)
 
-    def labelled_statistics(self, source: Source, set_index: Array) -> Named:
+    def labelled_statistics(self, source: Sweepable, set_index: Array) -> Named:
         """Those of a source whose rows all have known components, with their "shares"."""
         even = np.full((len(set_index), self.k), 1 / self.k)
         statistics = self._expect_broadly(source, self.broad(set_index) | {"weights": even}, set_index)
         assert statistics is not None
         return statistics | {"shares": shares_of(statistics["counts"])}
 
-    def _expect_broadly(self, source: Source, broad: Named, set_index: Array) -> Named | None:
+    def _expect_broadly(self, source: Sweepable, broad: Named, set_index: Array) -> Named | None:
         return self.expect(source, broad, np.log(broad["weights"]), set_index, None)[1]
 
     def work(self) -> float:

@@ -4,18 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
 
 from ..kernels.job import FLOAT32, FLOAT64, Job
 from ..kernels.linear import Linear, SparseLinear
-from ..sources.source import DataSummary, Rows, Source, Sweepable
+from ..sources.source import DataSummary, Rows, Sweepable
 from .base import Components
 from .batches import Array, Named, pooled
 from .distributions import ExponentialFamily
 from .mean_shrinkage import MeanShrinkage, natural_parameters, scale_ratios
+from .principal import PRINCIPAL, principal_coordinates
 from .prior import Prior
 
-EMBEDDED = 64  # columns, to which data over four times as wide are projected for k-means
+WIDE = 4 * PRINCIPAL  # columns, beyond which k-means sees only the widest directions
 # In standard deviations of the statistics. The edge of a family is about 1 away, or further.
 LONGEST_EXTRAPOLATION = 0.5
 
@@ -78,8 +78,8 @@ class Exponential(Components):
             likelihood = likelihood + self.shrinkage.pseudo_likelihood(parameters, prior)
         return np.where(valid, likelihood + self.log_bases[set_index], np.nan), statistics
 
-    def log_likelihood(self, source: Source, parameters: Named, log_weights: Array, set_index: Array) -> Array:
-        return super().log_likelihood(source, parameters, log_weights, set_index) + self.log_bases[set_index]
+    def mean_log_bases(self, set_index: Array) -> Array:
+        return self.log_bases[set_index]
 
     def maximise(self, statistics: Named, parameters: Named, set_index: Array, prior: Prior | None) -> Named:
         masses = statistics["counts"][..., None]
@@ -95,7 +95,7 @@ class Exponential(Components):
         """No member of a family covers all data, so these serve only as natural parameters."""
         return {"means": np.zeros((len(set_index), self.k, self.d))}
 
-    def from_labels(self, rows: Rows, set_index: Array, given: Named) -> tuple[Array, Named]:
+    def from_labels(self, rows: Sweepable, set_index: Array, given: Named) -> tuple[Array, Named]:
         flat = Exponential(_Flat(), self.k, self.used, self.log_bases)
         statistics = flat.labelled_statistics(rows, set_index)
         counts = statistics["counts"]
@@ -110,16 +110,14 @@ class Exponential(Components):
     def coordinates(self, rows: Rows) -> Array:
         summary = rows.summary
         x: Any = self.family.embed(rows.x if summary.sparse else rows.x.reshape(-1, self.d).astype(float, order="C"))
-        if self.d > 4 * EMBEDDED:
+        if self.d > WIDE:
             x = x[:, np.unique(x.indices)] if sparse.issparse(x) else x  # most hashed columns are empty
-            if min(x.shape) > EMBEDDED:
-                left, lengths, _ = randomized_svd(x, EMBEDDED, n_iter=2, random_state=0)
-                x = left * lengths
+            x = principal_coordinates(x) if min(x.shape) > PRINCIPAL else x
         x = (x.toarray() if sparse.issparse(x) else x).reshape(summary.n_sets, summary.n_rows, -1)
         return x - x[:, :1]
 
     def work(self) -> float:
-        return self.k * (2 * min(self.d, 4 * EMBEDDED) + 24)
+        return self.k * (2 * min(self.d, WIDE) + 24)
 
     def valid(self, parameters: Named) -> Array:
         natural, normalisers = natural_parameters(self.family, parameters["means"])

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ..kernels.job import Job
-from ..sources.source import DataSummary, Rows, Source, Sweepable
+from ..sources.source import DataSummary, Rows, Sweepable
 from .base import Components
 from .batches import Array, Named, blended_counts, per_component, pooled
 from .columns import Columns
@@ -16,7 +16,7 @@ from .forms import MATRICES, LargeMatrices
 from .normals import SINGULAR, Normals
 from .prior import Prior
 from .shrinkage import CovarianceShrinkage, pseudo_likelihood
-from .spikes import find_spikes
+from .spikes import find_spikes, flat_directions
 from .structure import Structure
 
 LARGE = 128  # columns, from which factorising a matrix costs far more than copying it
@@ -133,14 +133,14 @@ class Gaussian(Components):
         x = np.subtract(rows.x, self.columns.centres[:, None], order="C")
         return np.nan_to_num(x, copy=False) if rows.summary.has_missing else x
 
-    def _expect_broadly(self, source: Source, broad: Named, set_index: Array) -> Named | None:
+    def _expect_broadly(self, source: Sweepable, broad: Named, set_index: Array) -> Named | None:
         """As plain Gaussians of any structure, since only the labels decide the moments."""
         even = broad["weights"]
         factors, inflation = self.form.factorise(broad["covariances"])
         normals = Normals(self.structure.unconstrained(), even, np.log(even), broad["means"], factors, inflation)
         return normals.expect(source, set_index, self.floor.ridge[set_index])[1]
 
-    def from_labels(self, rows: Rows, set_index: Array, given: Named) -> tuple[Array, Named]:
+    def from_labels(self, rows: Sweepable, set_index: Array, given: Named) -> tuple[Array, Named]:
         moments = self.labelled_statistics(rows, set_index)
         previous = self.broad(set_index)
         if not self.structure.linear:  # the M-step improves on the previous covariances, so they must be near
@@ -189,7 +189,12 @@ class Gaussian(Components):
     def spikes(self, parameters: Named, set_index: Array, prior: Prior | None) -> Array:
         if self.structure.shared or not self.fits_covariances:
             return super().spikes(parameters, set_index, prior)
-        return find_spikes(self.form, parameters, self.floor.ridge[set_index])
+        factors = self.form.factors(parameters["covariances"])
+
+        def distances(mixtures: Array, deviations: Array) -> Array:
+            return (self.form.whitened(factors[mixtures], deviations) ** 2).sum(axis=2)
+
+        return find_spikes(parameters, flat_directions(self.form, factors, self.floor.ridge[set_index]), distances)
 
     def blend(self, old: Named, new: Named, step: Array, parameters: Named) -> Named:
         counts, share = blended_counts(old["counts"], new["counts"], step)

@@ -2,9 +2,10 @@
 
 import copy
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy import stats
 
 from ..kernels.diagonal import Diagonal
 from ..kernels.distances import SHARED_CENTRE
@@ -49,6 +50,10 @@ class Normals:
         alone.means = self.means[..., column, None]
         alone.factors = np.broadcast_to(1 / self.form.marginal_scales(self.factors, column), alone.means.shape)
         return alone
+
+    def distributions(self) -> Any:
+        """SciPy's, for the first column of the first mixture."""
+        return stats.norm(self.means[0, :, 0], 1 / self.factors[0, :, 0])
 
     def suit_float32(self, magnitude: float) -> bool:
         """Whether float32 has the range and the digits for these parameters, on data up to this size."""

@@ -1,5 +1,7 @@
 """Telling a spike, whose likelihood is an artefact, from a point mass or an outlier that is a real finding."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import chdtri
 
@@ -15,17 +17,18 @@ def flat_directions(form: Form, factors: Array, ridge: Array) -> Array:
     return (form.precision_diagonals(factors) * ridge).sum(axis=2)
 
 
-def find_spikes(form: Form, parameters: Named, ridge: Array) -> Array:
-    """Components that are flat in some direction, and lie inside another that is not."""
+def find_spikes(parameters: Named, flat: Array, distances: Callable[[Array, Array], Array]) -> Array:
+    """Components that have `flat` directions, and lie inside another that has fewer.
+
+    `distances(mixtures, deviations)` gives the squared length of one row for each component of those mixtures.
+    """
     means = parameters["means"]
-    factors = form.factors(parameters["covariances"])
-    flat = np.where(parameters["weights"] > 0, flat_directions(form, factors, ridge), np.nan)
+    flat = np.where(parameters["weights"] > 0, flat, np.nan)
     suspects = flat > np.fmin.reduce(flat, axis=1, keepdims=True) + ONE_DIRECTION
     spikes = np.zeros(flat.shape, bool)
     for k in np.flatnonzero(suspects.any(axis=0)):
         mixtures = np.flatnonzero(suspects[:, k])
-        whitened = form.whitened(factors[mixtures], means[mixtures, k, None] - means[mixtures])
-        is_inside = (whitened**2).sum(axis=2) < chdtri(means.shape[2], INSIDE)
+        is_inside = distances(mixtures, means[mixtures, k, None] - means[mixtures]) < chdtri(means.shape[2], INSIDE)
         is_flatter = flat[mixtures, k, None] > flat[mixtures] + ONE_DIRECTION
         spikes[mixtures, k] = (is_inside & is_flatter).any(axis=1)
     return spikes

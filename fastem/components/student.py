@@ -1,6 +1,9 @@
 """Student-t components (Peel and McLachlan, 2000): Gaussians whose rows each have a latent gamma precision."""
 
+from typing import Any
+
 import numpy as np
+from scipy import stats
 from scipy.special import betaln, digamma, gammaln, zeta
 
 from ..kernels.kernel import Kernel
@@ -30,6 +33,9 @@ class StudentNormals(Normals):
         )
         self.dof = dof
         self.independent = independent
+
+    def distributions(self) -> Any:
+        return stats.t(self.dof[0], *super().distributions().args)
 
     def _with_tails(self, kernel: Kernel, inputs: Named, constant: Array) -> tuple[Kernel, Named, Array]:
         d = self.structure.d

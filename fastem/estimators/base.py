@@ -11,16 +11,16 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from ..checks import FLAG, JOBS, NOT_NEGATIVE, Allowed, check_settings, one_of, whole
+from ..checks import FLAG, JOBS, NOT_NEGATIVE, Allowed, as_points, check_settings, one_of, whole
 from ..components.batches import Array
-from ..fitted.base import Fitted
+from ..fitted.base import Fitted, Statistics
 from ..fitted.summary import Summary, summarise
+from ..fitted.univariate import Univariate
 from ..kernels import sweep
 from ..limits import ready_to_fit
 from ..models.mixture import MixtureModel
 from ..runner import Solution
 from ..solving import Settings, WarmStart, solve
-from ..sources.blocks import is_block_source
 from ..sources.distributed import by_rows
 from ..sources.sampling import fingerprints
 from ..sources.source import Rows, Source
@@ -261,15 +261,19 @@ class BaseMixture(DensityMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """The most probable component of each row: shape (n_samples,)."""
-        return self._for_rows(X, sweep.LABELS)
+        return self._evaluated(X, sweep.LABELS)
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each component for each row: shape (n_samples, n_components)."""
-        return self._for_rows(X, sweep.PROBABILITIES)
+        return self._evaluated(X, sweep.PROBABILITIES)
+
+    def predict_joint_log_proba(self, X: Any) -> Array:
+        """Log weight plus log density, for each row and component. Its softmax is `predict_proba`."""
+        return self._evaluated(X, sweep.LOG_JOINT)
 
     def score_samples(self, X: Any) -> Array:
         """The log density of each row: shape (n_samples,)."""
-        return self._for_rows(X, sweep.SCORES)
+        return self._evaluated(X, sweep.SCORES)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density of the rows, weighted by `sample_weight`. `y` is ignored.
@@ -278,11 +282,50 @@ class BaseMixture(DensityMixin, BaseEstimator):
         """
         return self._mean(X, sample_weight, _scores)[0]
 
-    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
-        """Draw rows (n_samples, n_features), grouped by component, and their components (n_samples,)."""
+    def statistics(self, X: Any, sample_weight: Any = None) -> Statistics:
+        """Sums over any number of rows, each weighted by its responsibilities, from one pass.
+
+        Returns `counts` (k,), `sums` (k, d), and `squares` about zero, shaped like `covariances_`. For "tied" they
+        are summed over the components, and for "spherical" over the columns. A `FactorMixture` gives their diagonals
+        (k, d), and an exponential family None. X may also be a source of blocks.
+        """
         fitted = self._fitted()
+        reader = self._reader(fitted)
+        with np.errstate(all="ignore"):
+            if getattr(X, "shape", ())[:1] == (0,):
+                reader.check_columns(X, X.shape[-1])
+                return fitted.no_statistics()
+            return fitted.statistics(reader.source_or_blocks(X, sample_weight))
+
+    def cdf(self, x: Any) -> Array:
+        """The distribution function of a mixture of one column. x is a number, an array, or one column of rows."""
+        with np.errstate(all="ignore"):
+            return self._univariate("cdf").cdf(as_points(x, "x"))[()]
+
+    def ppf(self, q: Any) -> Array:
+        """The quantiles of a mixture of one column: the inverse of `cdf`."""
+        probabilities = as_points(q, "q")
+        if ((probabilities < 0) | (probabilities > 1)).any():
+            raise ValueError("q must lie between 0 and 1.")
+        with np.errstate(all="ignore"):
+            return self._univariate("ppf").ppf(probabilities)[()]
+
+    def _univariate(self, purpose: str) -> Univariate:
+        fitted = self._fitted()
+        fitted.require_no_noise(purpose)
+        if fitted.width != 1:
+            raise ValueError(f"{purpose} is for a mixture of one column, but this has {fitted.width}.")
+        return fitted.univariate()
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Array, Array]:
+        """Draw rows (n_samples, n_features), grouped by component, and their components (n_samples,).
+
+        `random_state` seeds the draws, and by default is the model's.
+        """
+        fitted = self._fitted()
+        fitted.require_no_noise("sample")
         check_settings({"n_samples": n_samples}, {"n_samples": whole(1)})
-        rng = generator(self.random_state)
+        rng = generator(self.random_state if random_state is None else random_state)
         draw = fitted.sampler()
         counts = rng.multinomial(n_samples, fitted.weights / fitted.weights.sum())
         rows = np.concatenate([draw(k, count, rng) for k, count in enumerate(counts) if count])
@@ -301,27 +344,29 @@ class BaseMixture(DensityMixin, BaseEstimator):
             check_settings(vars(self), {"n_jobs": JOBS})
         return Reader(self, fitted.rules, fitted.width)
 
-    def _for_rows(self, X: Any, want: int) -> Array:
+    def _evaluated(self, X: Any, want: int) -> Array:
         fitted = self._fitted()
+        shape = () if want in (sweep.LABELS, sweep.SCORES) else (fitted.n_outcomes,)
+        return self._for_rows(X, fitted, partial(fitted.evaluate, want=want), shape, is_whole=want == sweep.LABELS)
+
+    def _for_rows(
+        self, X: Any, fitted: Fitted, function: Callable[[Rows], Array], shape: tuple[int, ...], is_whole: bool = False
+    ) -> Array:
+        """Results of this `shape` for each row, which are lazy if X is."""
         reader = self._reader(fitted)
         if is_lazy(X):
             X, columns = by_rows(X)
             reader.check_columns(columns, X.shape[1])
-            return evaluate_lazily(fitted, X, want)
+            real = np.float32 if shape and X.dtype == np.float32 and fitted.is_float32 else np.float64
+            return evaluate_lazily(function, X, fitted.rules, np.empty((0, *shape), np.int64 if is_whole else real))
         with np.errstate(all="ignore"):
-            results = list(reader.source(X).map(partial(fitted.evaluate, want=want)))
+            results = list(reader.source(X).map(function))
         return results[0] if len(results) == 1 else np.concatenate(results)
 
     def _mean(self, X: Any, sample_weight: Any, per_row: Callable[[Fitted, Rows], Array]) -> tuple[float, float]:
         """The weighted mean of a number for each row, and the sample size."""
         fitted = self._fitted()
-        reader = self._reader(fitted)
-        if not is_block_source(X):
-            source = reader.source(X, weights=sample_weight)
-        elif sample_weight is None:
-            source = reader.blocks(X)
-        else:
-            raise ValueError("sample_weight cannot go with a source of blocks. Make each block (X, sample_weight).")
+        source = self._reader(fitted).source_or_blocks(X, sample_weight)
         mean = source.mean(partial(per_row, fitted), values_per_row=max(1, fitted.k // 8))
         return float(mean), float(source.summary.sample_size[0])
 

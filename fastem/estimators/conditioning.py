@@ -23,6 +23,7 @@ class Distribution:
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
         self.fitted: FittedGaussian = estimator._fitted()
+        self.fitted.require_no_noise("A marginal or conditional distribution")
         self.names = self.fitted.attributes.get("feature_names_in_")
 
     def marginal(self, columns: Any) -> Any:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import NOT_NEGATIVE, as_definite, as_distribution, as_parameter, one_of
+from ..checks import NOT_NEGATIVE, as_definite, one_of
 from ..components.batches import Array, Named
 from ..components.columns import Columns, measure_columns
-from ..components.floor import RIDGE
+from ..components.floor import RIDGE, Floor
 from ..components.forms import Form
 from ..components.gaussian import Gaussian
 from ..components.normals import Normals
@@ -21,32 +21,39 @@ from ..limits import require_room
 from ..models.mixture import MixtureModel
 from ..sources.source import Source
 from .fits import Attributes
+from .inputs import initial_weights_and_means
 
 ALLOWED = {"covariance_type": one_of(*NAMES), "reg_covar": one_of("auto") | NOT_NEGATIVE}
 _NOT_IN_SKLEARN = "auto", "race", *CODES, *ONE_COLUMN_CODES
 
 
 def arguments(estimator: Any, source: Source, continued: Fitted | None) -> tuple[Structure, Columns, float | None]:
-    """Those of `Gaussian`. A fit that is `continued` keeps its floor."""
+    """Those of `Gaussian`."""
     k = int(estimator.n_components)
     d = source.summary.n_features
     structure = Structure.named(estimator.covariance_type, k, d)
     require_room(k, d, k * d * d if source.summary.has_missing else math.prod(structure.shape))
+    return structure, *floor_arguments(estimator, source, continued)
+
+
+def floor_arguments(estimator: Any, source: Source, continued: Fitted | None) -> tuple[Columns, float | None]:
+    """A fit that is `continued` keeps its floor."""
     reg_covar = None if isinstance(estimator.reg_covar, str) else estimator.reg_covar
     if continued is None or "reg_covar_" not in continued.attributes:
-        return structure, measure_columns(source, k, held_up=bool(reg_covar)), reg_covar
+        return measure_columns(source, int(estimator.n_components), held_up=bool(reg_covar)), reg_covar
+    d = source.summary.n_features
     ridge = continued.array("reg_covar_", (d,))
     scales = np.sqrt(ridge / RIDGE + (ridge == 0))
     one_set = Columns(continued.means[0], scales, continued.array("resolutions_", (d,)))
-    return structure, Columns(*(np.tile(part, (source.summary.n_sets, 1)) for part in one_set)), reg_covar
+    return Columns(*(np.tile(part, (source.summary.n_sets, 1)) for part in one_set)), reg_covar
+
+
+def floor_attributes(floor: Floor) -> Attributes:
+    return {"reg_covar_": floor.ridge[:, 0], "resolutions_": floor.resolutions}
 
 
 def initial_values(estimator: Any, structure: Structure) -> Named:
-    given = {}
-    if estimator.weights_init is not None:
-        given["weights"] = as_distribution(estimator.weights_init, "weights_init", (structure.k,))
-    if estimator.means_init is not None:
-        given["means"] = as_parameter(estimator.means_init, "means_init", (structure.k, structure.d))
+    given = initial_weights_and_means(estimator, structure.k, structure.d)
     if estimator.precisions_init is not None:
         precisions = as_definite(estimator.precisions_init, "precisions_init", structure)
         given["covariances"] = structure.form.inverted(precisions)
@@ -78,12 +85,13 @@ def attributes(model: MixtureModel, parameters: Array, source: Source) -> Attrib
     components = model.components
     assert isinstance(components, Gaussian)
     magnitude = source.summary.magnitude if source.summary.dtype == FLOAT32 else None
-    floor = {"reg_covar_": components.floor.ridge[:, 0], "resolutions_": components.floor.resolutions}
+    floor = floor_attributes(components.floor)
     return density_attributes(components.structure, components.form, model.unpack(parameters), magnitude) | floor
 
 
 def as_plain(fitted: Fitted, plain_class: Any) -> Any:
     """A scikit-learn model with copies of our attributes. Settings that it lacks fall back to its defaults."""
+    fitted.require_no_noise("to_sklearn")
     ours = copy.deepcopy(fitted.attributes | fitted.settings())
     plain = plain_class()
     shared_settings = plain.get_params()

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..checks import Allowed, as_distribution, as_parameter
+from ..checks import Allowed
 from ..components.batches import Array, Named
 from ..components.distributions import Bernoulli, ExponentialFamily, Multinomial, Poisson
 from ..components.exponential import Exponential, UsedColumns
@@ -26,6 +26,7 @@ from ..sources.validation import InputRules
 from ..starts.seeding import Seeding
 from .base import Setup
 from .fits import Attributes
+from .inputs import initial_weights_and_means
 from .likelihood import LikelihoodMixture
 
 
@@ -108,15 +109,10 @@ class ExponentialMixture(LikelihoodMixture):
         return UsedColumns(width, positions if 0 < 2 * len(positions) < width else None)
 
     def _initial_values(self, k: int, m: int) -> Named:
-        given = {}
-        if self.weights_init is not None:
-            given["weights"] = as_distribution(self.weights_init, "weights_init", (k,))
-        if self.means_init is not None:
-            means = as_parameter(self.means_init, "means_init", (k, m))
-            low, high = self.family.bounds
-            if means.min() < low or means.max() > high:
-                raise ValueError(f"means_init must lie between {low} and {high}.")
-            given["means"] = means
+        given = initial_weights_and_means(self, k, m)
+        low, high = self.family.bounds
+        if "means" in given and (given["means"].min() < low or given["means"].max() > high):
+            raise ValueError(f"means_init must lie between {low} and {high}.")
         return given
 
     def _attributes(self, model: MixtureModel, parameters: Array, source: Source) -> Attributes:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn import mixture
 
-from ..checks import Allowed, as_definite, as_distribution, as_parameter, one_of
+from ..checks import FLAG, POSITIVE, Allowed, as_definite, as_distribution, as_parameter, one_of
 from ..components.batches import Array
 from ..components.conditionals import Regression
 from ..components.gaussian import Gaussian
@@ -15,6 +15,7 @@ from ..fitted.base import Fitted
 from ..fitted.elliptical import COVARIANCE_TYPES, FittedGaussian
 from ..models.mixing import FixedWeights, Mixing
 from ..models.mixture import MixtureModel
+from ..models.noise import Noise, noise_parameters, with_noise
 from ..sources.source import Source
 from ..sources.validation import InputRules
 from ..starts.seeding import GaussianSeeding
@@ -73,6 +74,9 @@ class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
         How many pseudo-rows of a pooled distribution each component is fitted to, beside its own rows. "auto" is
         what best predicts unseen rows; it is 0 unless some is significantly better, or if `reg_covar` is a number.
         A component with too few rows to stand alone gets more. Only `shrinkage=0` gives none at all.
+    noise : bool or float
+        Add a component of constant density, for outliers. True spreads it over the volume of the data, and a number
+        is its density. `predict` calls it -1, and it is the last column of `predict_proba`.
 
     Attributes
     ----------
@@ -80,6 +84,8 @@ class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
     means_ : ndarray of shape (k, d)
     covariances_, precisions_, precisions_cholesky_ : ndarray
         (k, d, d); or (d, d) if "tied", (k, d) if "diag", and (k,) if "spherical".
+    noise_weight_, noise_log_density_ : float
+        Only with `noise`. `weights_` then sums to 1 - `noise_weight_`.
     reg_covar_ : ndarray of shape (d,)
         What was added to each column's variances.
     resolutions_ : ndarray of shape (d,)
@@ -119,6 +125,7 @@ class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
 
     missing: str
     fixed: Collection[str]
+    noise: bool | float
 
     _Fitted = FittedGaussian
     _allowed: ClassVar[dict[str, Allowed]] = {
@@ -126,6 +133,7 @@ class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
         **elliptical.ALLOWED,
         "covariance_type": COVARIANCE_TYPES,
         "missing": one_of("raise", "marginalize"),
+        "noise": FLAG | POSITIVE,
         "fixed": Allowed(
             f"a tuple of some of {tuple(_INITIAL)}",
             lambda value: isinstance(value, tuple | list | set | frozenset) and all(name in _INITIAL for name in value),
@@ -154,6 +162,7 @@ class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
         missing: str = "raise",
         fixed: Collection[str] = (),
         shrinkage: float | str = "auto",
+        noise: bool | float = False,
     ) -> None:
         self._store(locals())
 
@@ -163,7 +172,12 @@ class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
 
     def _setup(self, source: Source, previous: Fitted | None, continuing: bool) -> Setup:
         components = Gaussian(*elliptical.arguments(self, source, previous if continuing else None), self.fixed)
-        model = MixtureModel(components, FixedWeights() if "weights" in self.fixed else Mixing())
+        mixing = FixedWeights() if "weights" in self.fixed else Mixing()
+        if continuing and previous and previous.has_noise and self.noise == previous.recorded.get("noise"):
+            mixing = Noise(mixing, np.full(source.summary.n_sets, previous.array("noise_log_density_", ())))
+        else:
+            mixing = with_noise(mixing, self.noise, source, components.columns)
+        model = MixtureModel(components, mixing)
         if previous is not None:
             return Setup(model, GaussianSeeding(model), source)
         given = elliptical.initial_values(self, components.structure)
@@ -173,14 +187,25 @@ class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
 
     def _attributes(self, model: MixtureModel, parameters: Array, source: Source) -> Attributes:
         attributes = elliptical.attributes(model, parameters, source)
-        attributes["fitted_settings_"]["fixed"] = sorted(self.fixed)
+        attributes["fitted_settings_"] |= {"fixed": sorted(self.fixed), "noise": self.noise}
+        if isinstance(model.mixing, Noise):
+            noise_weight = model.unpack(parameters)["noise_weight"]
+            weights = attributes["weights_"]
+            attributes["weights_"] = (weights * (1 - noise_weight)).astype(weights.dtype)
+            attributes |= {"noise_weight_": noise_weight[:, 0], "noise_log_density_": model.mixing.log_densities}
         return attributes
+
+    def _publish(self, attributes: Attributes) -> None:
+        if "weights_" in attributes:
+            self._forget("noise_weight_", "noise_log_density_")  # of an earlier fit
+        super()._publish(attributes)
 
     def _n_parameters(self) -> int:
         fitted = self._fitted()
         assert isinstance(fitted, FittedGaussian)
         counts = {"weights": fitted.k - 1, "means": fitted.means.size, "covariances": fitted.structure.n_parameters()}
-        return sum(count for name, count in counts.items() if name not in fitted.setting("fixed"))
+        free = sum(count for name, count in counts.items() if name not in fitted.setting("fixed"))
+        return free + noise_parameters(fitted.has_noise and fitted.setting("noise"))
 
     @classmethod
     def from_parameters(

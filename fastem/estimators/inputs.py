@@ -6,7 +6,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from ..sources.blocks import Blocks, BlockSource, Slices, is_on_disk
+from ..checks import as_distribution, as_parameter
+from ..components.batches import Named
+from ..sources.blocks import Blocks, BlockSource, Slices, is_block_source, is_on_disk
 from ..sources.distributed import DaskBlocks
 from ..sources.source import Rows, Source
 from ..sources.validation import InputRules, as_matrix, as_rows, is_lazy
@@ -41,6 +43,13 @@ class Reader(NamedTuple):
     def blocks(self, blocks: Any) -> Source:
         return self._checked(Blocks(blocks, self.rules))
 
+    def source_or_blocks(self, X: Any, sample_weight: Any) -> Source:
+        if not is_block_source(X):
+            return self.source(X, weights=sample_weight)
+        if sample_weight is not None:
+            raise ValueError("sample_weight cannot go with a source of blocks. Make each block (X, sample_weight).")
+        return self.blocks(X)
+
     def rows(self, purpose: str, X: Any, **arrays: Any) -> Rows:
         """For a `purpose` that needs them all at once."""
         if is_lazy(X) or (is_on_disk(X) and not isinstance(X, np.ndarray)):
@@ -58,6 +67,16 @@ class Reader(NamedTuple):
         if not rows.summary.counted[0]:
             raise ValueError("sample_weight is zero for every row.")
         return rows
+
+
+def initial_weights_and_means(estimator: Any, k: int, d: int) -> Named:
+    """Those that the user gave."""
+    given = {}
+    if estimator.weights_init is not None:
+        given["weights"] = as_distribution(estimator.weights_init, "weights_init", (k,))
+    if estimator.means_init is not None:
+        given["means"] = as_parameter(estimator.means_init, "means_init", (k, d))
+    return given
 
 
 def generator(random_state: Any) -> np.random.Generator:

@@ -47,7 +47,7 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         Lower is better.
     shrinkage : float or "auto"
         As for `GaussianMixture`, but "auto" shrinks only a cell that overfits by more than a criterion allows for.
-    random_state, n_jobs, verbose, missing
+    random_state, n_jobs, verbose, missing, noise
         As for `GaussianMixture`.
 
     Attributes
@@ -65,7 +65,7 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         "n_components": _one_or_more(whole(1)),
         "covariance_types": NONE | _one_or_more(GaussianMixture._allowed["covariance_type"]),
         "criterion": one_of("bic", "aic", "icl"),
-    } | {name: GaussianMixture._allowed[name] for name in ("n_jobs", "verbose", "missing", "shrinkage")}
+    } | {name: GaussianMixture._allowed[name] for name in ("n_jobs", "verbose", "missing", "shrinkage", "noise")}
 
     def __init__(
         self,
@@ -78,6 +78,7 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         verbose: int = 0,
         missing: str = "raise",
         shrinkage: float | str = "auto",
+        noise: bool | float = False,
     ) -> None:
         self.n_components = n_components
         self.covariance_types = covariance_types
@@ -87,16 +88,18 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         self.verbose = verbose
         self.missing = missing
         self.shrinkage = shrinkage
+        self.noise = noise
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the cells of the grid, and then the leaders to `GaussianMixture`'s own tolerance."""
         check_settings(vars(self), self._allowed)
-        shared = {name: getattr(self, name) for name in ("random_state", "n_jobs", "missing", "shrinkage")}
+        shared = {name: getattr(self, name) for name in ("random_state", "n_jobs", "missing", "shrinkage", "noise")}
         winner = GaussianMixture(**shared)
         sizes = np.unique(np.atleast_1d(self.n_components))
         with np.errstate(all="ignore"), serial_blas():
             source = ready_to_fit(winner._fit_reader(None).source(X, weights=sample_weight), sizes[0])
-            search = Search(source, self.covariance_types, sizes, winner._shrinkage(), generator(self.random_state))
+            rng = generator(self.random_state)
+            search = Search(source, self.covariance_types, sizes, winner._shrinkage(), self.noise, rng)
             with bar(len(search.structures), type(self).__name__, "cell", self.verbose) as shown:
                 best = search.run(self.criterion, shown.update)
             winner.set_params(n_components=best.model.k, covariance_type=best.name)
@@ -117,15 +120,28 @@ class GaussianMixtureIC(DensityMixin, BaseEstimator):
         return self.best_estimator_
 
     predict, predict_proba, score_samples = map(_from_winner, ("predict", "predict_proba", "score_samples"))
+    predict_joint_log_proba, statistics, adapt = map(_from_winner, ("predict_joint_log_proba", "statistics", "adapt"))
     bic, aic, icl = map(_from_winner, ("bic", "aic", "icl"))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """`best_estimator_.score`."""
         return self._winner().score(X, y, sample_weight)
 
-    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Array, Array]:
         """`best_estimator_.sample`."""
-        return self._winner().sample(n_samples)
+        return self._winner().sample(n_samples, random_state)
+
+    def cdf(self, x: Any) -> Array:
+        """`best_estimator_.cdf`."""
+        return self._winner().cdf(x)
+
+    def ppf(self, q: Any) -> Array:
+        """`best_estimator_.ppf`."""
+        return self._winner().ppf(q)
+
+    @property
+    def n_parameters_(self) -> int:
+        return self._winner().n_parameters_
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """`fit`, then `predict` on the same rows."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -10,10 +10,19 @@ from sklearn.exceptions import NotFittedError
 from ..components.batches import Array, Named
 from ..components.prior import Prior
 from ..models.mixture import MixtureModel
-from ..sources.source import Rows
+from ..sources.source import Rows, Source
 from ..sources.validation import InputRules
+from .univariate import Univariate
 
 Sampler = Callable[[int, int, np.random.Generator], Array]  # (component, n_samples, rng)
+
+
+class Statistics(NamedTuple):
+    """Sums over the rows, each weighted by its responsibility."""
+
+    counts: Array  # (k,)
+    sums: Array  # (k, d)
+    squares: Array | None  # about zero
 
 
 class Fitted(ABC):
@@ -72,9 +81,33 @@ class Fitted(ABC):
         """The columns of its data."""
         return self.d
 
+    @property
+    def has_noise(self) -> bool:
+        return "noise_weight_" in self.attributes
+
+    @property
+    def n_outcomes(self) -> int:
+        """The columns of its probabilities."""
+        return self.k + self.has_noise
+
+    def require_no_noise(self, purpose: str) -> None:
+        if self.has_noise:
+            raise ValueError(f"{purpose} is not defined for a mixture with noise, whose density has no bounds.")
+
     @abstractmethod
     def evaluate(self, rows: Rows, want: int) -> Array:
         """One of the sweep's results for each row."""
+
+    @abstractmethod
+    def statistics(self, source: Source) -> Statistics: ...
+
+    def no_statistics(self) -> Statistics:
+        """Those of no rows."""
+        return Statistics(np.zeros(self.k), np.zeros(self.means.shape), None)
+
+    @abstractmethod
+    def univariate(self) -> Univariate:
+        """The distribution of its first column."""
 
     @abstractmethod
     def sampler(self) -> Sampler: ...
@@ -94,10 +127,13 @@ class Fitted(ABC):
 
     def require_continuable(self) -> None:
         """That the estimator's present settings can go on from these parameters."""
-        asked = self.attributes["n_components"]
-        if self.k != asked:
+        self._require_unchanged("n_components", self.k)
+
+    def _require_unchanged(self, name: str, fitted: Any) -> None:
+        asked = self.attributes[name]
+        if fitted != asked:
             raise ValueError(
-                f"warm_start and partial_fit cannot change n_components from {self.k} to {asked}. "
+                f"warm_start and partial_fit cannot change {name} from {fitted!r} to {asked!r}. "
                 "Fit anew, without warm_start."
             )
 
@@ -109,6 +145,9 @@ class Fitted(ABC):
     def estimates(self, order: Array) -> dict[str, Array]:
         """The parameters in their public shapes, with the components in this order."""
         return {"weights": self.weights[order], "means": self.means[order]}
+
+    def description(self) -> str:
+        return f"{self.k} components, {self.d} columns"
 
     def leading_columns(self) -> dict[str, Array]:
         """The first columns of a summary's table, with a number for each component."""

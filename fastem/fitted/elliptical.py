@@ -1,26 +1,29 @@
 """Fitted mixtures with means and covariances."""
 
 import functools
+from abc import abstractmethod
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..checks import check_settings, one_of
-from ..components.batches import FIRST_SET, Array, Named
+from ..components.batches import EMPTY, FIRST_SET, Array, Named, per_component
 from ..components.forms import MATRICES
 from ..components.normals import Normals
 from ..components.structure import CODES, NAMES, ONE_COLUMN_CODES, Structure
 from ..components.student import Student, StudentNormals
 from ..components.variational import Confidence, Variational
 from ..kernels import sweep
-from ..kernels.job import FLOAT32, FLOAT64
+from ..kernels.job import FLOAT32, FLOAT64, Job
 from ..limits import require_room
 from ..models.mixing import Dirichlet, StickBreaking
 from ..models.mixture import MixtureModel
-from ..sources.source import Rows
-from ..sources.validation import grouped_by_pattern
-from .base import Fitted, Sampler
+from ..models.noise import require_complete
+from ..sources.source import DataSummary, Rows, Source
+from ..sources.validation import as_rows, grouped_by_pattern
+from .base import Fitted, Sampler, Statistics
+from .univariate import Univariate
 
 COVARIANCE_TYPES = one_of(*NAMES, *CODES, *ONE_COLUMN_CODES)
 _above_diagonal = functools.lru_cache(16)(functools.partial(np.triu_indices, k=1))
@@ -31,7 +34,72 @@ def checksums(precisions_cholesky: Array) -> Array:
     return precisions_cholesky.reshape(len(precisions_cholesky), -1).sum(axis=1, dtype=float)
 
 
-class FittedGaussian(Fitted):
+class FittedElliptical(Fitted):
+    @abstractmethod
+    def variances(self) -> Array:
+        """(k, d), whatever the covariance type."""
+
+    @abstractmethod
+    def covariances_between(self, rows: Any, columns: Any) -> Array:
+        """This block of each covariance matrix, or of the one that is tied: (k or 1, rows, columns)."""
+
+    @abstractmethod
+    def normals(self, want: int) -> Normals:
+        """The components that give this result of the sweep."""
+
+    def evaluate(self, rows: Rows, want: int) -> Array:
+        if not rows.summary.has_missing:
+            return self._evaluate(rows, want)
+        require_room(self.k, self.d, self.k * self.d**2)  # missing values make every covariance a matrix
+        grouped, order = grouped_by_pattern(rows)
+        found = self._evaluate(grouped, want)
+        results = np.empty_like(found)
+        results[order] = found
+        return results
+
+    def _evaluate(self, rows: Rows, want: int) -> Array:
+        return rows.evaluate(self._job(self.normals(want), rows.summary), want)[0]
+
+    def _job(self, normals: Normals, summary: DataSummary) -> Job:
+        precision = FLOAT64
+        # The least magnitude spares a row's precision from depending on the size of ordinary neighbours.
+        if summary.dtype == FLOAT32 and self.is_float32 and normals.suit_float32(max(summary.magnitude, 1e4)):
+            precision = FLOAT32
+        job = normals.job(FIRST_SET, summary, precision)
+        if not self.has_noise:
+            return job
+        require_complete(summary)
+        return job.with_noise(np.log(self.noise_weight) + self.array("noise_log_density_", ()))
+
+    @property
+    def noise_weight(self) -> Array:
+        """(1, 1), and above 0."""
+        return np.full((1, 1), max(self.array("noise_weight_", ()), EMPTY))
+
+    def univariate(self) -> Univariate:
+        normals = self.normals(sweep.SCORES)
+        return Univariate(np.exp(normals.log_weights[0]), normals.of_column(0).distributions())
+
+    def no_statistics(self) -> Statistics:
+        one_row = self.statistics(as_rows(self.means[:1], self.rules))
+        return Statistics._make(map(np.zeros_like, one_row))
+
+    def _statistics(self, normals: Normals, source: Source) -> Statistics:
+        """With the squares in the inner shape of these components."""
+        job = self._job(normals, source.summary)
+        moments = job.read(source.sweep(job))[1]
+        total = source.summary.totals[0]
+        counts = moments["counts"] * total
+        means = moments["means"].astype(float)
+        if normals.structure.tied:
+            squares = moments["scatter"] * total + MATRICES.pooled_squares(means, counts)
+        else:
+            squares = moments["scatter"] + normals.form.squares(means)
+            squares *= per_component(counts, squares)
+        return Statistics(counts[0], counts[0, :, None] * means[0], squares[0])
+
+
+class FittedGaussian(FittedElliptical):
     @cached_property
     def structure(self) -> Structure:
         """That of the attributes. A new `covariance_type` applies to them only if they too were set by hand."""
@@ -63,11 +131,9 @@ class FittedGaussian(Fitted):
         return factors
 
     def variances(self) -> Array:
-        """(k, d), whatever the covariance type."""
         return np.broadcast_to(self.structure.form.diagonals(self.covariances)[0], self.means.shape)
 
     def covariances_between(self, rows: Any, columns: Any) -> Array:
-        """This block of each covariance matrix, or of the one that is tied: (k or 1, rows, columns)."""
         rows = np.asarray(rows)[:, None]
         if self.structure.diagonal:
             return self.covariances[0][:, rows] * (rows == columns)
@@ -77,24 +143,18 @@ class FittedGaussian(Fitted):
         weights = self.weights[None]
         return Normals(self.structure.unconstrained(), weights, np.log(weights), self.means[None], self.factors)
 
-    def evaluate(self, rows: Rows, want: int) -> Array:
-        if not rows.summary.has_missing:
-            return self._evaluate(rows, want)
-        require_room(self.k, self.d, self.k * self.d**2)  # missing values make every covariance a matrix
-        grouped, order = grouped_by_pattern(rows)
-        found = self._evaluate(grouped, want)
-        results = np.empty_like(found)
-        results[order] = found
-        return results
-
-    def _evaluate(self, rows: Rows, want: int) -> Array:
-        summary = rows.summary
-        precision = FLOAT64
-        normals = self.normals(want)
-        # The least magnitude spares a row's precision from depending on the size of ordinary neighbours.
-        if summary.dtype == FLOAT32 and self.is_float32 and normals.suit_float32(max(summary.magnitude, 1e4)):
-            precision = FLOAT32
-        return rows.evaluate(normals.job(FIRST_SET, summary, precision), want)[0]
+    def statistics(self, source: Source) -> Statistics:
+        structure = self.structure
+        normals = self.normals(sweep.PROBABILITIES)
+        if structure.name not in NAMES:  # their public covariances are a matrix each, whatever they hold
+            factors = MATRICES.from_diagonals(normals.factors) if structure.diagonal and self.d > 1 else normals.factors
+            full = Structure.named("full", self.k, self.d)
+            normals = Normals(full, normals.weights, normals.log_weights, normals.means, factors)
+        counts, sums, squares = self._statistics(normals, source)
+        assert squares is not None
+        if structure.name in ("tied", "spherical"):
+            squares = squares.sum(axis=0 if structure.name == "tied" else 1)
+        return Statistics(counts, sums, squares.reshape(structure.public_shape))
 
     def sampler(self) -> Sampler:
         is_diagonal = self.structure.diagonal
@@ -110,7 +170,11 @@ class FittedGaussian(Fitted):
         return draw
 
     def parameters(self, model: MixtureModel) -> Named:
-        return {"weights": self.weights[None], "means": self.means[None], "covariances": self.covariances}
+        weights = self.weights[None]
+        mixing = model.mixing.first(weights)
+        if self.has_noise:
+            mixing = {"weights": weights / weights.sum(), "noise_weight": self.noise_weight}
+        return mixing | {"means": self.means[None], "covariances": self.covariances}
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"covariance_type": self.structure.name}
@@ -119,17 +183,19 @@ class FittedGaussian(Fitted):
         super().require_continuable()
         asked = self.attributes["covariance_type"]
         if Structure.named(asked, self.k, self.d).shape != self.covariances.shape[1:]:
-            raise ValueError(
-                f"warm_start and partial_fit cannot change covariance_type from {self.structure.name!r} to "
-                f"{asked!r}. Fit anew, without warm_start."
-            )
+            self._require_unchanged("covariance_type", self.structure.name)
+
+    def description(self) -> str:
+        return f"{super().description()}, {self.structure.name} covariances"
 
     def is_same_problem(self, fingerprint: Array, shrinkage: float | None) -> bool:
         is_same_type = self.setting("covariance_type") == self.attributes["covariance_type"]
-        return is_same_type and super().is_same_problem(fingerprint, shrinkage)
+        is_same_noise = self.recorded.get("noise", False) == self.attributes.get("noise", False)
+        return is_same_type and is_same_noise and super().is_same_problem(fingerprint, shrinkage)
 
     def estimates(self, order: Array) -> dict[str, Array]:
-        return super().estimates(order) | {"covariances": self._in_order("covariances_", order)}
+        noise = {"noise_weight": self.array("noise_weight_", ())} if self.has_noise else {}
+        return super().estimates(order) | {"covariances": self._in_order("covariances_", order)} | noise
 
     def _in_order(self, name: str, order: Array) -> Array:
         values = np.asarray(self.attributes[name])
@@ -143,6 +209,9 @@ class FittedStudent(FittedGaussian):
 
     def normals(self, want: int) -> Normals:
         return StudentNormals(super().normals(want), self.dof[None])
+
+    def statistics(self, source: Source) -> Statistics:
+        raise ValueError(f"{self.name} has no statistics: sums and squares do not suffice for a Student-t density.")
 
     def sampler(self) -> Sampler:
         gaussian = super().sampler()

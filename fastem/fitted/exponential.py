@@ -4,16 +4,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from ..components.batches import FIRST_SET, Array, Named
-from ..components.distributions import ExponentialFamily
+from ..components.distributions import Bernoulli, ExponentialFamily, Poisson
 from ..components.exponential import Exponential, UsedColumns
 from ..components.prior import Prior
 from ..kernels import sweep
+from ..kernels.job import Job
 from ..models.mixture import MixtureModel
-from ..sources.source import Rows
+from ..sources.source import DataSummary, Rows, Source
 from ..sources.validation import InputRules
-from .base import Fitted, Sampler
+from .base import Fitted, Sampler, Statistics
+from .univariate import Univariate
 
 
 def _transforms(family: ExponentialFamily) -> bool:
@@ -67,14 +70,28 @@ class FittedExponential(Fitted):
 
     def evaluate(self, rows: Rows, want: int) -> Array:
         statistics = as_statistics(self.family, rows)
-        self.require_statistics(statistics.summary.n_features)
-        components = Exponential(self.family, self.k, UsedColumns(self.d), np.zeros(1))
-        parameters = {"weights": self.weights[None], "means": self.mean_statistics()[None]}
-        job = components.job(parameters, np.log(parameters["weights"]), FIRST_SET, statistics.summary)
-        results = statistics.evaluate(job, want)[0]
+        results = statistics.evaluate(self._job(statistics.summary), want)[0]
         if want in (sweep.SCORES, sweep.LOG_JOINT):
             results.T[:] += log_bases(self.family, rows)[0]
         return results
+
+    def _job(self, summary: DataSummary) -> Job:
+        self.require_statistics(summary.n_features)
+        components = Exponential(self.family, self.k, UsedColumns(self.d), np.zeros(1))
+        parameters = {"weights": self.weights[None], "means": self.mean_statistics()[None]}
+        return components.job(parameters, np.log(parameters["weights"]), FIRST_SET, summary)
+
+    def statistics(self, source: Source) -> Statistics:
+        source = as_statistics(self.family, source)
+        job = self._job(source.summary)
+        sums = job.read(source.sweep(job) * source.summary.totals[0])[1]
+        return Statistics(sums["counts"][0], sums["totals"][0], None)
+
+    def univariate(self) -> Univariate:
+        distribution = {Poisson: stats.poisson, Bernoulli: stats.bernoulli}.get(type(self.family))
+        if distribution is None:
+            raise ValueError(f"cdf and ppf are not known for the family {type(self.family).__name__}.")
+        return Univariate(self.weights, distribution(self.means[:, 0]), is_discrete=True)
 
     def sampler(self) -> Sampler:
         means = self.mean_statistics()

@@ -9,7 +9,7 @@ import numpy as np
 from .. import criteria
 from ..components.prior import LEAST_SUPPORT
 from .base import Fitted
-from .elliptical import FittedGaussian
+from .elliptical import FittedElliptical
 
 MOST_COLUMNS = 8  # about what a wide terminal shows
 
@@ -63,7 +63,7 @@ def _account(fit: dict[str, Any], n_parameters: int | None) -> Iterator[str]:
 def _table(fitted: Fitted) -> Iterator[str]:
     cells = [[f"{mean:.5g}" for mean in means] for means in fitted.means[:, :MOST_COLUMNS]]
     note = "Means."
-    if isinstance(fitted, FittedGaussian):
+    if isinstance(fitted, FittedElliptical):
         note = "Means, with each component's scale in brackets."
         for (k, j), variance in np.ndenumerate(fitted.variances()[:, :MOST_COLUMNS]):
             cells[k][j] += f" ({np.sqrt(variance):.3g})"
@@ -77,12 +77,12 @@ def _table(fitted: Fitted) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     yield from ("  ".join(map(str.rjust, row, widths)) for row in table)
     yield note
+    if fitted.has_noise:
+        yield f"Noise has the other {fitted.attributes['noise_weight_']:.4f} of the weight."
 
 
 def summarise(fitted: Fitted, n_parameters: int | None) -> Summary:
     """A fit that maximised no likelihood has no `n_parameters`, and no criteria."""
-    title = f"{fitted.name}: {fitted.k} components, {fitted.d} columns"
-    if isinstance(fitted, FittedGaussian):
-        title += f", {fitted.structure.name} covariances"
+    title = f"{fitted.name}: {fitted.description()}"
     account = _account(fitted.attributes, n_parameters) if "sample_size_" in fitted.attributes else ()
     return Summary("\n".join([title, *account, "", *_table(fitted)]))

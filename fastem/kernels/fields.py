@@ -38,9 +38,9 @@ class Layout:
         records = self.records(rows)
         return {name: records[name] for name in self.shapes}
 
-    def pack(self, fields: Mapping[str, Any]) -> Array:
-        """Rows (mixtures, size). The first field says how many, and the others broadcast."""
-        rows = np.empty((len(fields[next(iter(self.shapes))]), self.size), self.dtype)
+    def pack(self, fields: Mapping[str, Any], count: int | None = None) -> Array:
+        """So many rows (count, size), by default as the first field has. The fields broadcast."""
+        rows = np.empty((count or len(fields[next(iter(self.shapes))]), self.size), self.dtype)
         records = self.records(rows)
         for name in self.shapes:
             records[name] = fields[name]

@@ -77,7 +77,7 @@ def _own_moments(
 
 
 @inlined
-def _cross_moments(
+def add_cross_moments(
     x: Array, size: int, rz: Array, a: int, rows: int, k: int, centres: Array, b: int, columns: int, registers: int,
     products: Array,
 ) -> None:  # fmt: skip
@@ -106,9 +106,9 @@ def add_scatter(
     for a in range(odd, d, SQUARE):
         _own_moments(x, size, r, k, centres, a, SQUARE, 1, rz, first, products)
         for b in range(odd):
-            _cross_moments(x, size, rz, a, SQUARE, k, centres, b, 1, WIDE, products)
+            add_cross_moments(x, size, rz, a, SQUARE, k, centres, b, 1, WIDE, products)
         for b in range(odd, a, SQUARE):
-            _cross_moments(x, size, rz, a, SQUARE, k, centres, b, SQUARE, 1, products)
+            add_cross_moments(x, size, rz, a, SQUARE, k, centres, b, SQUARE, 1, products)
 
 
 @pasted

@@ -12,16 +12,17 @@ from .tiles import Array
 FLOAT32: np.dtype = np.dtype(np.float32)
 FLOAT64: np.dtype = np.dtype(np.float64)
 _ROUNDING = {FLOAT32: 2.0**-24, FLOAT64: 2.0**-53}
+NOISE_SUM, FIRST_COUNT = 1, 2  # their places in a row of sums
 
 
 def parameter_shapes(kernel: Kernel, k: int, d: int) -> Shapes:
-    """The sweep's own two, then the kernel's. A responsibility below its component's cutoff may be left out."""
-    return {"constant": (k,), "cutoff": (k,), **kernel.parameters(k, d)}
+    """The sweep's own three, then the kernel's. A responsibility below its component's cutoff may be left out."""
+    return {"noise": (1,), "constant": (k,), "cutoff": (k,), **kernel.parameters(k, d)}
 
 
 def sum_shapes(kernel: Kernel, k: int, d: int) -> Shapes:
-    """The sweep's own two, then the kernel's."""
-    return {"log_likelihood": (), "counts": (k,), **kernel.sums(k, d)}
+    """The sweep's own three, then the kernel's."""
+    return {"log_likelihood": (), "noise": (), "counts": (k,), **kernel.sums(k, d)}
 
 
 @functools.lru_cache(maxsize=256)
@@ -38,6 +39,7 @@ class Job(NamedTuple):
     parameters: Array  # (mixtures, any), in the precision of the pass
     constant: Array  # (mixtures, k): log weights plus log normalisers, before any rounding to float32
     set_index: Array  # the data set of each mixture
+    noise: Array | None = None  # (mixtures, 1): the log joint of a noise component, which is the same for every row
 
     @classmethod
     def of(
@@ -46,9 +48,16 @@ class Job(NamedTuple):
     ) -> "Job":  # fmt: skip
         """`inputs` are what the kernel's `write` takes. `weights` are each component's expected share of the rows."""
         # All that falls below a component's cutoff adds up to one rounding of its count.
-        fields = {**kernel.write(inputs), "constant": constant, "cutoff": weights * _ROUNDING[precision]}
+        cutoff = weights * _ROUNDING[precision]
+        fields = {**kernel.write(inputs), "noise": -np.inf, "constant": constant, "cutoff": cutoff}
         parameter_layout, sum_layout = layouts(kernel, constant.shape[1], d, precision)
-        return cls(kernel, d, parameter_layout, sum_layout, parameter_layout.pack(fields), constant, set_index)
+        parameters = parameter_layout.pack(fields, len(constant))
+        return cls(kernel, d, parameter_layout, sum_layout, parameters, constant, set_index)
+
+    def with_noise(self, log_joint: Array) -> "Job":
+        """It takes over this job's parameters."""
+        self.fields["noise"][:] = log_joint
+        return self._replace(noise=log_joint)
 
     @property
     def k(self) -> int:
@@ -67,9 +76,13 @@ class Job(NamedTuple):
         """The log-likelihood and the statistics, from the sweep's flat sums."""
         named = self.sum_layout.unpack(sums)
         log_likelihood = named.pop("log_likelihood")
+        del named["noise"]
         return log_likelihood, self.kernel.read(named, self.fields)
 
     def part(self, mixtures: slice) -> "Job":
         return self._replace(
-            parameters=self.parameters[mixtures], constant=self.constant[mixtures], set_index=self.set_index[mixtures]
+            parameters=self.parameters[mixtures],
+            constant=self.constant[mixtures],
+            set_index=self.set_index[mixtures],
+            noise=None if self.noise is None else self.noise[mixtures],
         )

@@ -93,6 +93,7 @@ class Kernel(ABC):
     `gathers`
         `accumulate` may be given a tile of only the rows that count for one component. It must read nothing about
         a row but `tile.x` and that component's row of `tile.joint`: `tile.spare` and `tile.data` are not gathered.
+        A call for several components always has the whole tile.
     `gives_up`
         `tile.hopeless` may be finite, and `log_density` may then leave a value as low as it likes once it is that
         far below the row's best. This is valid only if the value is the whole log joint, and can only fall further.

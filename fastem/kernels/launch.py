@@ -12,7 +12,7 @@ from . import sweep
 from .fields import Named
 from .host import thread_count
 from .jit import REGISTER_BITS
-from .job import FLOAT32, FLOAT64, Job, layouts
+from .job import FIRST_COUNT, FLOAT32, FLOAT64, Job, layouts
 from .kernel import Kernel
 from .partial_sums import add_parts
 from .threads import run_in_pool
@@ -112,7 +112,7 @@ def plan(
         work=work,
         sums=sums.size,
         fields=np.concatenate([parameters.table(), sums.table()]),
-        buffer_shape=(sweep.ROW_BUFFERS + 2 * columns + k + kernel.spare_rows(k, d) + places, stride),
+        buffer_shape=(sweep.ROW_BUFFERS + 2 * columns + 1 + k + kernel.spare_rows(k, d) + places, stride),
         strip_shape=(columns + 8, vector),
         spare_numbers=kernel.spare_numbers(k, d),
     )
@@ -220,11 +220,13 @@ def run(
         run_in_pool(function, workers, (settings, *inputs, sums, *outputs), variant)
         return sums
 
-    total = _sum_chunks(launch, batch, cut.chunks, cut.sums if want == sweep.STATISTICS else 1 + k, workers)
+    size = cut.sums if want == sweep.STATISTICS else FIRST_COUNT + k
+    total = _sum_chunks(launch, batch, cut.chunks, size, workers)
     if precision == FLOAT32 and want in (sweep.STATISTICS, sweep.COUNTS):
         # The rounding of the constants would not average out over the rows.
-        counts = total[:, 1 : 1 + k]
-        total[:, 0] += (counts * (job.constant - job.constant.astype(FLOAT32))).sum(axis=1, where=counts > 0)
+        constant = job.constant if job.noise is None else np.hstack([job.noise, job.constant])
+        counts = total[:, FIRST_COUNT + k - constant.shape[1] : FIRST_COUNT + k]
+        total[:, 0] += (counts * (constant - constant.astype(FLOAT32))).sum(axis=1, where=counts > 0)
     return total
 
 

@@ -13,7 +13,7 @@ from .kernel import Kernel, Tile
 from .lanes import width
 from .memory import claim
 from .steps import steps
-from .tiles import WIDE, Array, argmax, exponentiate, fill, normalise, set_row, weigh
+from .tiles import WIDE, Array, add_rows, argmax, exponentiate, fill, normalise, set_row, weigh
 
 # What a sweep is asked for: the sums; a result for each row; or only the log-likelihood and the counts.
 STATISTICS, LOG_JOINT, PROBABILITIES, SCORES, LABELS, COUNTS = range(6)
@@ -36,15 +36,15 @@ def _least_log_ratio(buffer: Array, want: int) -> float:
 
 
 @pasted
-def _keep_to_labels(joint: Array, labels: Array, count: int) -> None:
-    """A row whose component is known has no density under any other."""
+def _keep_to_labels(joint: Array, first: int, labels: Array, count: int) -> None:
+    """A row whose component is known has no density under any other. Component 0 is in row `first`."""
     for t in range(count):
         label = labels[t]
         if label >= 0:
-            kept = joint[label, t]
+            kept = joint[first + label, t]
             for k in range(len(joint)):
                 joint[k, t] = -np.inf
-            joint[label, t] = kept
+            joint[first + label, t] = kept
 
 
 def sweep(
@@ -88,9 +88,10 @@ def sweep(
         live = len(p.constant)  # less any padding at the end, in a batch of unlike sizes
         while live > 1 and p.constant[live - 1] == -np.inf and not IS_TRUNCATED:
             live -= 1
-        joint = rest[:live]
-        spare = rest[len(p.constant) :]
-        total = sums[task]  # it begins with the log-likelihood and the counts, whatever is wanted
+        joint = rest[1 : 1 + live]  # the row before is for noise, which is component -1 and needs no kernel
+        noise_rows = int(p.noise[0] != -np.inf)
+        spare = rest[1 + len(p.constant) :]
+        total = sums[task]  # it begins with the log-likelihood, the noise and the counts, whatever is wanted
         for i in range(len(total)):
             total[i] = 0.0
 
@@ -102,13 +103,18 @@ def sweep(
             listing = listing_of(truncation, start // plan[TILE_ROWS], start, buffer)
 
             set_row(score, size, -np.inf)
-            densities, counts = log_joint(p, tile, set_index[mixture], listing, total[1:])
+            densities, counts = log_joint(p, tile, set_index[mixture], listing, total[2:])
+            responsibilities = densities  # once they are weighed
+            if noise_rows:
+                set_row(rest, size, p.noise[0])
+                densities = rest[: 1 + live]
+                counts = total[1:]
             if is_labelled:
-                _keep_to_labels(joint, labels[mixture, start:], count)
+                _keep_to_labels(densities, noise_rows, labels[mixture, start:], count)
             if want == LABELS:
                 argmax(densities, size, scale, score)
                 for t in range(count):
-                    out_labels[mixture * n + start + t] = component_at(listing, int(scale[0, t]))
+                    out_labels[mixture * n + start + t] = component_at(listing, int(scale[0, t])) - noise_rows
                 continue
 
             if is_weighted:
@@ -126,15 +132,17 @@ def sweep(
             if want == COUNTS:
                 continue
             if want != STATISTICS:
-                result = score if want == SCORES else joint
+                result = score if want == SCORES else densities
                 for t in range(count):
                     for k in range(len(result)):
-                        out[mixture * n + start + t, k] = result[k, t]
+                        out[mixture * n + start + t, k - noise_rows] = result[k, t]  # so noise comes last
                 continue
 
             named = view(Sums, total, fields[len(p) :])
+            if noise_rows:
+                add_rows(joint, size, weight)
             accumulate_shared(p, tile, weight, named)
-            add_sums(p, tile, listing, densities, plan[GATHER_BELOW], gathered, named)
+            add_sums(p, tile, listing, responsibilities, plan[GATHER_BELOW], gathered, named)
 
 
 def _signature(data: str, precision: np.dtype, is_truncated: bool) -> types.Type:

@@ -115,6 +115,17 @@ def weigh(joint: Array, size: int, scale: Array, counts: Array) -> None:
 
 
 @inner
+def add_rows(joint: Array, size: int, out: Array) -> None:
+    """The sum of each column."""
+    keep_small()
+    for t in range(0, size, width(joint, WIDE)):
+        sums = zeros(joint, WIDE)
+        for k in range(len(joint)):
+            sums += load(joint, k, t, WIDE)
+        store(out, 0, t, sums)
+
+
+@inner
 def argmax(joint: Array, size: int, best: Array, top: Array) -> None:
     """The first largest entry of each column: its index, as a float, and its value."""
     keep_small()

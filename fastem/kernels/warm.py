@@ -7,6 +7,7 @@ from .diagonal import Diagonal
 from .full import Full
 from .jit import COMPILING
 from .linear import Linear, SparseLinear
+from .low_rank import LowRank
 from .missing import Missing
 from .spherical import Spherical
 from .student import HeavyTailed, IndependentTails
@@ -18,6 +19,7 @@ DENSE_KERNELS = (
     Diagonal(),
     Spherical(),
     Tied(),
+    LowRank(),
     Missing(),
     HeavyTailed(Full()),
     HeavyTailed(Diagonal()),

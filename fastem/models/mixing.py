@@ -5,8 +5,12 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import betaln, digamma, gammaln
 
+from ..components.base import Components
 from ..components.batches import Array, Named, shares_of
+from ..components.prior import Prior
 from ..kernels.fields import Shapes
+from ..kernels.job import Job
+from ..sources.source import Sweepable
 
 Concentration = tuple[Array, ...]  # (mixtures, k) each
 
@@ -15,17 +19,44 @@ class Mixing:
     """Plain weights, fitted by maximum likelihood. Other mixings change some of this."""
 
     is_variational = False
+    shared: tuple[str, ...] = ()  # the parameters that belong to no one component
 
     def shapes(self, k: int) -> Shapes:
         return {"weights": (k,)}
+
+    def first(self, shares: Array) -> Named:
+        """The parameters of a start, in which the components have these shares of the rows."""
+        return {"weights": shares}
+
+    def for_start(self, labelled: Sweepable) -> Sweepable:
+        """The labelled rows to which the components of a start are fitted."""
+        return labelled
 
     def log_weights(self, parameters: Named, set_index: Array) -> Array:
         """What each component's log joint gets from the mixing."""
         return np.log(parameters["weights"])
 
-    def objective(self, likelihood: Array, statistics: Named, log_weights: Array, set_index: Array) -> Array:
-        """The components' objective, with any terms of the mixing's own."""
-        return likelihood
+    def job(self, job: Job, parameters: Named) -> Job:
+        """The components' job, with anything else that the mixing needs of the sweep."""
+        return job
+
+    def expect(
+        self, components: Components, source: Sweepable, parameters: Named, set_index: Array, prior: Prior | None
+    ) -> tuple[Array, Named | None]:
+        """The components' E-step, with any terms and statistics of the mixing's own."""
+        return components.expect(source, parameters, self.log_weights(parameters, set_index), set_index, prior)
+
+    def rows_in_components(self, sample_size: Array, statistics: Named) -> Array:
+        """How many rows the components' statistics are averaged over."""
+        return sample_size
+
+    def implied(self, parameters: Named) -> Named:
+        """Its own statistics, from which the M-step would give these parameters."""
+        return {}
+
+    def blend(self, old: Named, new: Named, step: Array) -> tuple[Named, Array]:
+        """Its own statistics, as `Components.blend` gives theirs, and the step that theirs must take."""
+        return {}, step
 
     def maximise(self, statistics: Named, parameters: Named) -> Named:
         return {"weights": statistics["shares"]}
@@ -75,11 +106,17 @@ class VariationalMixing(Mixing, ABC):
     def log_weights(self, parameters: Named, set_index: Array) -> Array:
         return self.expected_log_weights(self.posterior(parameters["weights"], set_index))
 
-    def objective(self, likelihood: Array, statistics: Named, log_weights: Array, set_index: Array) -> Array:
-        """It integrates the weights out, given the responsibilities."""
-        counts = statistics["counts"]
-        log_evidence = self.log_normaliser(self.posterior(shares_of(counts), set_index))
-        return likelihood - (counts * log_weights).sum(axis=1) + log_evidence / self.sample_size[set_index, 0]
+    def expect(
+        self, components: Components, source: Sweepable, parameters: Named, set_index: Array, prior: Prior | None
+    ) -> tuple[Array, Named | None]:
+        """The objective integrates the weights out, given the responsibilities."""
+        log_weights = self.log_weights(parameters, set_index)
+        objective, statistics = components.expect(source, parameters, log_weights, set_index, prior)
+        if statistics is not None:
+            counts = statistics["counts"]
+            log_evidence = self.log_normaliser(self.posterior(shares_of(counts), set_index))
+            objective = objective - (counts * log_weights).sum(axis=1) + log_evidence / self.sample_size[set_index, 0]
+        return objective, statistics
 
 
 class Dirichlet(VariationalMixing):

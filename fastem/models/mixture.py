@@ -5,6 +5,7 @@ import numpy as np
 from ..components.base import Components
 from ..components.batches import Array, Named, shares_of
 from ..components.prior import Prior
+from ..kernels import sweep
 from ..kernels.fields import Layout
 from ..kernels.job import Job
 from ..sources.source import DataSummary, Rows, Source, Sweepable
@@ -22,6 +23,7 @@ class MixtureModel:
         self.d = components.d
         self.layout = Layout(self.mixing.shapes(self.k) | components.shapes)
         self.size = self.layout.size
+        self.shared = self.mixing.shared + components.shared
         self.pack = self.layout.pack
         self.unpack = self.layout.unpack
 
@@ -31,34 +33,64 @@ class MixtureModel:
 
     def job(self, parameters: Array, set_index: Array, summary: DataSummary) -> Job:
         named = self.unpack(parameters)
+        return self.mixing.job(self._components_job(named, set_index, summary), named)
+
+    def _components_job(self, named: Named, set_index: Array, summary: DataSummary) -> Job:
         return self.components.job(named, self.mixing.log_weights(named, set_index), set_index, summary)
 
     def e_step(
         self, source: Sweepable, parameters: Array, set_index: Array, prior: Prior | None = None
     ) -> tuple[Array, Named | None]:
         """The objective for each unit of weight, which is NaN for invalid parameters, and the statistics."""
-        named = self.unpack(parameters)
-        log_weights = self.mixing.log_weights(named, set_index)
-        likelihood, statistics = self.components.expect(source, named, log_weights, set_index, prior)
-        if statistics is None:
-            return likelihood, None
-        return self.mixing.objective(likelihood, statistics, log_weights, set_index), statistics
+        return self.mixing.expect(self.components, source, self.unpack(parameters), set_index, prior)
 
     def m_step(self, statistics: Named, parameters: Array, set_index: Array, prior: Prior | None = None) -> Array:
         named = self.unpack(parameters)
         statistics = statistics | {"shares": shares_of(statistics["counts"])}
         weights = self.mixing.maximise(statistics, named)
+        prior = prior and self._for_components(prior, statistics)
         return self.pack(weights | self.components.maximise(statistics, named, set_index, prior))
 
     def log_likelihood(self, source: Source, parameters: Array, set_index: Array) -> Array:
         """For each unit of weight, with no prior or penalty."""
-        named = self.unpack(parameters)
-        return self.components.log_likelihood(source, named, self.mixing.log_weights(named, set_index), set_index)
+        sums = source.sweep(self.job(parameters, set_index, source.summary), sweep.COUNTS)
+        return sums[:, 0] + self.components.mean_log_bases(set_index)
+
+    def partition(self, rows: Rows, parameters: Array, set_index: Array) -> Array:
+        """Each row's best component, which is never the noise: (mixtures, rows)."""
+        return rows.evaluate(self._components_job(self.unpack(parameters), set_index, rows.summary), sweep.LABELS)
 
     def from_labels(self, rows: Rows, labels: Array, set_index: Array, given: Named | None = None) -> Array:
-        """A start for each row of `labels`, which puts every row of data in one component."""
-        shares, named = self.components.from_labels(rows.labelled(labels), set_index, given or {})
-        return self.pack({"weights": shares} | named)
+        """A start for each row of `labels`, which puts every row of data in one component, or -1 for noise."""
+        labelled = self.mixing.for_start(rows.labelled(labels))
+        shares, named = self.components.from_labels(labelled, set_index, given or {})
+        return self.pack(self.mixing.first(shares) | named)
+
+    def implied(self, parameters: Array, set_index: Array, prior: Prior | None) -> Named:
+        """Statistics from which the M-step would give these parameters."""
+        named = self.unpack(parameters)
+        own = self.mixing.implied(named)
+        return own | self.components.implied(named, set_index, prior and self._for_components(prior, own))
+
+    def blend(self, old: Named, new: Named, step: Array, parameters: Array) -> Named:
+        """Old statistics, moved a share `step` (mixtures, 1) of the way to new ones."""
+        own, step = self.mixing.blend(old, new, step)
+        return self.components.blend(old, new, step, self.unpack(parameters)) | own
+
+    def prior(
+        self, statistics: Named, parameters: Array, set_index: Array, sample_size: Array, last: Prior | None
+    ) -> Prior:
+        """The targets and the support that suit these statistics, with no shrinkage yet."""
+        rows = self.mixing.rows_in_components(sample_size, statistics)
+        prior = self.shrinkage.prior(statistics, self.unpack(parameters), set_index, rows, last)
+        return prior._replace(sample_size=sample_size)
+
+    def lacks_support(self, parameters: Array, set_index: Array, prior: Prior) -> Array:
+        named = self.unpack(parameters)
+        return self.shrinkage.lacks_support(named, set_index, self._for_components(prior, self.mixing.implied(named)))
+
+    def _for_components(self, prior: Prior, statistics: Named) -> Prior:
+        return prior._replace(sample_size=self.mixing.rows_in_components(prior.sample_size, statistics))
 
     def constrain(self, proposals: Array, plain: Array, set_index: Array) -> Array:
         """Extrapolated parameters, moved in place back among the legal ones."""
@@ -96,7 +128,7 @@ class MixtureModel:
             if name == "weights":
                 totals = (each.sum(axis=1, keepdims=True, where=components) for each in (named[name], values))
                 values = values * np.divide(*totals)
-            if name not in self.components.shared:
+            if name not in self.shared:
                 named[name][components] = values[components]
         return self.pack(named)
 
@@ -104,5 +136,5 @@ class MixtureModel:
         """The parameters with their components in a new order, (mixtures, k). What the components share stays."""
         mixture = np.arange(len(parameters))[:, None]
         named = self.unpack(parameters)
-        own = {name: values[mixture, order] for name, values in named.items() if name not in self.components.shared}
+        own = {name: values[mixture, order] for name, values in named.items() if name not in self.shared}
         return self.pack(named | own)

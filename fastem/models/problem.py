@@ -93,10 +93,9 @@ def suited_prior(
     model: MixtureModel, source: Source, parameters: Array, set_index: Array, last: Prior | None
 ) -> tuple[Prior, Named]:
     """The targets and the support for fits that ran under the `last` prior, and the fits' statistics."""
-    named = model.unpack(parameters)
-    statistics = model.e_step(source, parameters, set_index)[1] or model.components.implied(named, set_index, None)
+    statistics = model.e_step(source, parameters, set_index)[1] or model.implied(parameters, set_index, None)
     sample_size = source.summary.sample_size[set_index]
-    return model.shrinkage.prior(statistics, named, set_index, sample_size, last), statistics
+    return model.prior(statistics, parameters, set_index, sample_size, last), statistics
 
 
 def safeguard(model: MixtureModel, source: Source, parameters: Array, set_index: Array) -> Prior | None:

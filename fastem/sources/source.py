@@ -240,11 +240,12 @@ class Rows(Source):
         return sums
 
     def evaluate(self, job: Job, want: int) -> Array:
-        """A result for each mixture and row: a label, a score, or one number for each component.
+        """A result for each mixture and row: a label, a score, or one number for each component and any noise.
 
         Weights play no part. A row whose component is known has no probability under any other.
         """
-        batch, k = job.constant.shape
+        batch = len(job.constant)
+        k = job.k + (job.noise is not None)
         n = self.summary.n_rows
         if want == sweep.LABELS:
             out = np.empty(batch * n, np.int64)

@@ -30,8 +30,8 @@ def choose_starts(
 def _one_each(seeding: Seeding, source: Source, method: str, rng: np.random.Generator, effort: Effort) -> Starts:
     set_index = np.arange(source.summary.n_sets)
     if seeding.is_complete:
-        return Starts(seeding.with_given(np.empty((len(set_index), seeding.model.size))))
-    if method == "race" and seeding.model.k > 1 and "means" not in seeding.given:
+        return Starts(seeding.as_given(len(set_index)))
+    if method == "race" and seeding.has_choices and "means" not in seeding.given:
         racer = seeding.for_race(source.summary)
         leaders = race(racer, Samples(racer, source, rng), set_index, rng, effort)
         return seeding.from_race(racer.model, Starts(leaders.parameters, leaders.prior))

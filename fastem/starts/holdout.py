@@ -81,15 +81,12 @@ class _Refits:
 
         each = np.tile(np.arange(len(parameters)), len(folds))  # the fit of each refit
         repeated = parameters[each]
-        named = model.unpack(repeated)
         whole = take_mixtures(whole, each)
         held_out = model.e_step(folds, repeated, set_index[each])[1] or whole
         shares = folds.shares[:, set_index].ravel()
-        self.statistics = model.components.blend(whole, held_out, (shares / (shares - 1))[:, None], named)
+        self.statistics = model.blend(whole, held_out, (shares / (shares - 1))[:, None], repeated)
         sizes = self.prior.sample_size[each] * (1 - shares)
-        self.fold_priors = model.shrinkage.prior(
-            self.statistics, named, set_index[each], sizes, last and last.take(each)
-        )
+        self.fold_priors = model.prior(self.statistics, repeated, set_index[each], sizes, last and last.take(each))
         self.tried: dict[int, Array] = {}  # the scores on each rung
 
     def _scores(self, shrinkages: Array) -> Array:

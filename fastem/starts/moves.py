@@ -58,13 +58,16 @@ def propose_moves(
 ) -> Moves:  # fmt: skip
     """For each mixture of `sizes` components, up to `most` moves that each promise more than they give up."""
     x = model.components.coordinates(rows)[set_index]
-    weights = rows.row_weights()[set_index]
     labels = rows.evaluate(model.job(parameters, set_index, rows.summary), sweep.LABELS)
+    is_noise = labels < 0  # such rows take no part
+    labels[is_noise] = 0
+    weights = rows.row_weights()[set_index] * ~is_noise
     moves = latest = _moves(x, weights, labels, sizes, spikes, most, least_gain, rng)
     # One wide component may hold many isolated groups, and gain nothing until it has let go of them all.
     while least_gain >= ISOLATED and (latest.counts * (most - moves.counts)).any():
         latest = _moves(x, weights, moves.labels, sizes, np.zeros_like(spikes), most - moves.counts, least_gain, rng)
         moves = Moves(latest.labels, moves.counts + latest.counts, moves.touched | latest.touched)
+    moves.labels[is_noise] = -1
     return moves
 
 

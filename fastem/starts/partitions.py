@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from sklearn.utils.extmath import randomized_svd
 
 from ..components.base import Components
 from ..components.batches import FIRST_SET, Array
+from ..components.principal import PRINCIPAL, principal_coordinates
 from ..kernels.kmeans import Partitions, kmeans
 from ..sources.source import Rows
 
@@ -19,7 +19,6 @@ RESTART_WORK = 2**22  # multiply-adds in one Lloyd step of a view's restarts tog
 FLAT_WORK = 2**28  # in one Lloyd step, beyond which a run takes a tenth of a second
 GROUP_CLUSTERS = 64  # in each group: few of them then lie on its border
 MOST_VALUES = 2**22  # in a sample, beyond which k-means sees only its widest directions
-PRINCIPAL = 64  # those directions
 MOST_WHITENED = 1024  # columns: beyond this, their eigenvectors cost more than a fit
 WHITENING_WORK = 2**27  # multiply-adds, which take some milliseconds
 COLLINEAR = 1e-6  # a direction with less variance, in standard units, holds only rounding error
@@ -62,9 +61,9 @@ def views_of(x: Array, weights: Array) -> Array:
         return x[None]
     centred = x - _shares(weights) @ x
     if x[0].size > MOST_VALUES and x.shape[2] > PRINCIPAL:
-        raw, raw_lengths, _ = randomized_svd(centred[0], PRINCIPAL, n_iter=2, random_state=0)
-        standard, lengths, _ = randomized_svd(standardised(centred, weights)[0], PRINCIPAL, n_iter=2, random_state=0)
-        return np.stack([raw * raw_lengths, standard * lengths, standard])[:, None]
+        standard = principal_coordinates(standardised(centred, weights)[0])
+        whitened_view = standardised(standard[None], weights)[0]
+        return np.stack([principal_coordinates(centred[0]), standard, whitened_view])[:, None]
     whitened = [whitening(centred, weights)(centred)] if _can_whiten(x) else []
     return np.stack([x, standardised(centred, weights), *whitened])
 
@@ -182,4 +181,8 @@ def agreeing_with(known: Array | None, labels: Array, k: int) -> Array:
     if known is None:
         return labels
     seen = known[0] >= 0
-    return np.array([np.where(seen, known[0], best_match(row[seen], known[0, seen], k)[row]) for row in labels])
+    renumbered = []
+    for row in labels:
+        both = seen & (row >= 0)
+        renumbered.append(np.where(row >= 0, best_match(row[both], known[0, both], k)[row], row))
+    return np.where(seen, known[0], renumbered)

@@ -14,11 +14,11 @@ from ..models.mixture import MixtureModel
 from ..models.problem import Problem, for_rough_passes
 from ..sources.source import Rows
 from ..stopping import Stopping, default_tolerance
+from .clutter import starting_partitions
 from .effort import Effort
 from .holdout import MOST_HELD_OUT, Validation
 from .judge import verdict
 from .moves import DISTINCT, ISOLATED, propose_moves
-from .partitions import careful_partitions
 from .samples import Samples
 from .seeding import Seeding
 
@@ -75,10 +75,9 @@ class Stage:
 
     def from_partitions(self, labels: Array, set_index: Array, shrinkage: Array) -> Candidates:
         parameters = self.seeding.from_labels(self.rows, labels, set_index)
-        named = self.model.unpack(parameters)
-        statistics = self.model.components.implied(named, set_index, None)
+        statistics = self.model.implied(parameters, set_index, None)
         sample_size = self.rows.summary.sample_size[set_index]
-        prior = self.model.shrinkage.prior(statistics, named, set_index, sample_size, None)
+        prior = self.model.prior(statistics, parameters, set_index, sample_size, None)
         prior = prior._replace(shrinkage=shrinkage)
         unknown = np.full(len(set_index), -np.inf)
         return Candidates(parameters, set_index, unknown, np.zeros(prior.support.shape, bool), prior)
@@ -172,7 +171,7 @@ def race(seeding: Seeding, samples: Samples, set_index: Array, rng: np.random.Ge
     """A start for each data set."""
     model = seeding.model
     stage = Stage(seeding, samples.first(), effort)
-    labels = careful_partitions(model.components, stage.rows, set_index, np.full(len(set_index), model.k), rng)
+    labels = starting_partitions(model, stage.rows, set_index, np.full(len(set_index), model.k), rng)
     each = np.tile(set_index, len(labels))
     fits = stage.from_partitions(labels.reshape(len(each), -1), each, np.full(len(each), model.shrinkage.unit))
     fits = stage.assessed(fits, tune=True)[0]

@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..components.batches import Array, Named
+from ..components.columns import Columns
+from ..components.factors import Factors
 from ..components.gaussian import Gaussian
 from ..components.normals import Normals
 from ..components.prior import Prior
 from ..components.structure import Structure
 from ..kernels import sweep
 from ..models.mixture import MixtureModel
+from ..models.noise import Noise
 from ..sources.source import DataSummary, Rows
 from .partitions import agreeing_with
 
@@ -35,8 +38,13 @@ class Seeding:
 
     @property
     def is_complete(self) -> bool:
-        """Whether the user gave every parameter."""
-        return self.given.keys() == self.model.layout.shapes.keys()
+        """Whether the user gave the weights, and every parameter of the components."""
+        return self.given.keys() == {"weights", *self.model.components.shapes}
+
+    @property
+    def has_choices(self) -> bool:
+        """Whether there is more than one way to share out the rows."""
+        return self.model.k > 1 or isinstance(self.model.mixing, Noise)
 
     @property
     def first_rows(self) -> int:
@@ -52,6 +60,10 @@ class Seeding:
             self.model.layout.records(parameters)[name] = values
         return parameters
 
+    def as_given(self, count: int) -> Array:
+        """So many copies of a complete start."""
+        return self.model.pack(self.model.mixing.first(self.given["weights"][None]) | self.given, count)
+
     def from_labels(self, rows: Rows, labels: Array, set_index: Array) -> Array:
         labels = agreeing_with(rows.labels, labels, self.model.k)
         return self.with_given(self.model.from_labels(rows, labels, set_index, self.given))
@@ -59,10 +71,10 @@ class Seeding:
     def nearest_means(self, rows: Rows, set_index: Array) -> Array:
         """The label of each row, by the given means alone."""
         model = self.model
-        even = {"weights": np.ones((len(set_index), model.k))}
+        even = model.mixing.first(np.ones((len(set_index), model.k)))
         named = model.components.broad(set_index) | even
         named["means"][:] = self.given["means"]
-        return rows.evaluate(model.job(model.pack(named), set_index, rows.summary), sweep.LABELS)
+        return model.partition(rows, model.pack(named), set_index)
 
     def centred_on(self, parameters: Array, rows: Rows, seeds: Array) -> Array:
         """The parameters with their means on these rows (sets, k), if a row can serve as a mean."""
@@ -78,6 +90,11 @@ class Seeding:
 
     def from_race(self, racer: MixtureModel, leaders: Starts) -> Starts:
         return leaders._replace(parameters=self.with_given(leaders.parameters))
+
+
+def _alike(model: MixtureModel, columns: Columns) -> MixtureModel:
+    """As many Gaussians, with one diagonal covariance."""
+    return MixtureModel(Gaussian(Structure.named("EEI", model.k, model.d), columns, None))
 
 
 class GaussianSeeding(Seeding):
@@ -109,8 +126,7 @@ class GaussianSeeding(Seeding):
 
     def rough(self, rows: Rows) -> tuple[MixtureModel, Array]:
         columns = self.components.columns
-        alike = Gaussian(Structure.named("EEI", self.model.k, self.model.d), columns, None)
-        return MixtureModel(alike), self.coordinates(rows) / columns.scales[:, None]
+        return _alike(self.model, columns), self.coordinates(rows) / columns.scales[:, None]
 
     def for_race(self, summary: DataSummary) -> Seeding:
         """Whatever `reg_covar` is, the search for a start needs the floor that follows the columns.
@@ -122,9 +138,9 @@ class GaussianSeeding(Seeding):
         structure = components.structure
         factorisations = structure.k * (1 if structure.linear else CONSTRAINED_FACTORS)
         is_wide = factorisations * structure.d**3 >= DEAR_FACTORS and summary.n_rows < self.first_rows
-        if is_wide and not (structure.diagonal or structure.tied or self.given):
+        if is_wide and structure.k > 1 and not (structure.diagonal or structure.tied or self.given):
             tied = Structure.named("tied", structure.k, structure.d)
-            return GaussianSeeding(MixtureModel(Gaussian(tied, components.columns, None)))
+            return GaussianSeeding(MixtureModel(Gaussian(tied, components.columns, None), self._plain_model().mixing))
         return GaussianSeeding(self._plain_model(), self.given)
 
     def _plain_model(self) -> MixtureModel:
@@ -138,6 +154,19 @@ class GaussianSeeding(Seeding):
         assert leaders.prior is not None
         shrinkage = np.full(len(leaders.parameters), self.model.shrinkage.unit)
         return Starts(self.model.pack(named), leaders.prior._replace(shrinkage=shrinkage))
+
+
+class FactorSeeding(Seeding):
+    @property
+    def components(self) -> Factors:
+        assert isinstance(self.model.components, Factors)
+        return self.model.components
+
+    def rough(self, rows: Rows) -> tuple[MixtureModel, Array]:
+        return _alike(self.model, self.components.columns), self.coordinates(rows)
+
+    def for_race(self, summary: DataSummary) -> Seeding:
+        return FactorSeeding(MixtureModel(self.components.with_automatic_floor()), self.given)
 
 
 class VariationalSeeding(GaussianSeeding):

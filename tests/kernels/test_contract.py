@@ -147,7 +147,12 @@ def product(left, right):
     kernel = Product(left.job.kernel, right.job.kernel, D)
     constant = left.job.constant + right.job.constant - np.log(WEIGHTS)
     fields = side_by_side(left.job.fields, right.job.fields)
-    fields |= {"constant": constant, "cutoff": fields["left_cutoff"], "boundary": np.empty(0)}
+    fields |= {
+        "noise": fields["left_noise"],
+        "constant": constant,
+        "cutoff": fields["left_cutoff"],
+        "boundary": np.empty(0),
+    }
     parameters, sums = layouts(kernel, K, 2 * D, FLOAT64)
     job = Job(kernel, 2 * D, parameters, sums, parameters.pack(fields), constant, FIRST_SET)
     return Case(job, np.c_[left.X, right.X], left.log_density + right.log_density)
