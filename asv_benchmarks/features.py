@@ -65,3 +65,28 @@ class Knowledge:
 
     def time_condition(self):
         self.model.condition([0, 1], [0, 0])
+
+
+class Tools:
+    """What a speaker recogniser does with a background model, and a statistician with a small table."""
+
+    def setup(self):
+        work = Workload("diag", 20_000, 39, 256)
+        self.model, self.utterance = work.stepper(2).fit(work.X), work.X[:500]
+        self.table = Workload("full", 300, 2, 2, gap=6).X
+        self.one_column = fastem.GaussianMixture(2, random_state=0).fit(self.table[:, :1])
+
+    def time_statistics(self):
+        self.model.statistics(self.utterance)
+
+    def time_adapt(self):
+        self.model.adapt(self.utterance)
+
+    def time_ppf(self):
+        self.one_column.ppf(np.linspace(0, 1, 10_000))
+
+    def time_noise(self):
+        fastem.GaussianMixture(2, noise=True, random_state=0).fit(self.table)
+
+    def time_likelihood_ratio_test(self):
+        fastem.likelihood_ratio_test(fastem.GaussianMixture(1), self.table, 199, random_state=0)

@@ -53,7 +53,7 @@ class Reference:
 
 
 class Peak:
-    params = [[shape for shape in SHAPES if shape[0] in ("full", "diag")]]
+    params = [[shape for shape in SHAPES if shape[0] in ("full", "diag")] + [("factor", 20_000, 512, 64)]]
     param_names = ["covariance, n, d, k"]
 
     def track_time_over_fma_limit(self, shape):

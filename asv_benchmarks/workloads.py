@@ -12,7 +12,8 @@ from fastem import reference
 SHRINK = 1  # the tests divide every size by this, to check that each benchmark runs
 KINDS = ["full", "tied", "diag", "spherical"]
 COUNTS = ["poisson", "bernoulli", "multinomial"]
-FAMILIES = [*KINDS, "bayesian", "student", *COUNTS]
+FAMILIES = [*KINDS, "bayesian", "student", "factor", *COUNTS]
+N_FACTORS = 8
 DTYPES = ["float64", "float32"]
 SHAPES = [
     ("full", 1_000_000, 1, 3),
@@ -51,13 +52,15 @@ class Workload:
         units = {"tied": np.eye(d), "diag": np.ones((k, d)), "spherical": np.ones(k)}
         self.unit = units[family] if family in units else np.tile(np.eye(d), (k, 1, 1))
         self.start = dict(weights_init=np.full(k, 1 / k), means_init=self.means)
-        if family not in COUNTS:
+        if family not in (*COUNTS, "factor"):
             self.start.update(covariance_type=self.kind, precisions_init=self.unit)
 
     def estimator(self, **settings):
         name = {"student": "StudentT", "bayesian": "BayesianGaussian"}.get(self.family, self.family.title())
         if self.family in KINDS:
             name, settings = "Gaussian", {"covariance_type": self.kind} | settings
+        if self.family == "factor":
+            settings = {"n_factors": min(N_FACTORS, self.X.shape[1] // 2)} | settings
         return getattr(fastem, f"{name}Mixture")(n_components=self.k, random_state=0, **settings)
 
     def stepper(self, steps, **settings):
@@ -94,6 +97,9 @@ class Workload:
         if self.family in COUNTS:
             shares = self.means / self.means.sum(axis=1, keepdims=True)
             components = getattr(reference, self.family.title())(shares if self.family == "multinomial" else self.means)
+        elif self.family == "factor":
+            loadings = np.full((*self.means.shape, N_FACTORS), 0.1)
+            components = reference.Factors(self.means, loadings, np.ones(self.means.shape))
         elif self.family == "student":
             components = reference.StudentT(self.means, self.unit, np.full(self.k, 10.0))
         else:
@@ -103,4 +109,6 @@ class Workload:
     def dense_flops(self):
         """The arithmetic of a pass that skips nothing, where 40 pays for exp and normalisation."""
         n, d = self.X.shape
+        if self.family == "factor":
+            return n * self.k * d * (4 * N_FACTORS + 8)
         return n * self.k * (40 + (2 * d * (d + 1) + 6 * d if self.kind == "full" else 8 * d))

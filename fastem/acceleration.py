@@ -10,7 +10,7 @@ import numpy as np
 
 Array = np.ndarray
 MEMORY = 10  # secant pairs, or fewer if they would take more than MOST_VALUES
-MOST_VALUES = 2**24  # 128 MB
+MOST_VALUES = 2**22  # 32 MB
 SECANT_WORK = 6000  # multiply-adds in an E-step for each parameter, of which a secant step then adds about a quarter
 FEW_PARAMETERS = 2**14  # with fewer, it adds little to any step
 DAMPING = 1e-8  # of the secant equations' diagonal: recent steps are nearly parallel

@@ -20,12 +20,14 @@ TIGHTEST_TRUNCATED = 1e-4
 
 def run_roughly(problem: Problem, start: Array, stopping: Stopping, callback: Callback = None) -> Run:
     """Accelerated EM with no exact pass."""
-    if not _truncates(problem, start, stopping):
+    truncates = _truncates(problem, start, stopping)
+    if not (truncates or problem.model.is_bulky):
         return iterate(problem, start, stopping, True, callback)
     runs = []
     for i, tol in enumerate(np.broadcast_to(stopping.tol, len(start)).tolist()):
-        reachable = stopping._replace(tol=tol and max(tol, TIGHTEST_TRUNCATED))
-        runs.append(iterate(problem.only(i).truncated(), start[i, None], reachable, True, callback))
+        alone = problem.only(i).truncated() if truncates else problem.only(i)
+        reachable = stopping._replace(tol=max(tol, TIGHTEST_TRUNCATED) if truncates and tol else tol)
+        runs.append(iterate(alone, start[i, None], reachable, True, callback))
     return Run.side_by_side(runs)
 
 

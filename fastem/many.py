@@ -66,6 +66,15 @@ class FittedModels(Sequence[Any]):
             model.feature_names_in_ = names
         return model
 
+    def _total_objectives(self) -> Array:
+        """For all the rows of each data set, or NaN if its fit failed or has a spike. It builds no estimator."""
+        totals = np.full(len(self), np.nan)
+        for index, place in enumerate(self._places):
+            if place is not None and not place[0].solution.spikes[place[1]].any():
+                fits, position, _ = place
+                totals[index] = fits.attributes["lower_bound_"][position] * fits.attributes["sample_size_"][position]
+        return totals
+
     def __repr__(self) -> str:
         return f"<{len(self)} fitted {type(self._template).__name__} models, of which {len(self.errors)} failed>"
 

@@ -16,6 +16,9 @@ from .estimators.selection import GaussianMixtureIC
 from .many import fit_quietly
 
 SIMULATED_VALUES = 2**22  # held at once: 32 MB
+QUICK_TOL = 1e-4  # nats a row
+TRIALS = 50  # resamples that are fitted both ways
+SAFETY = 2  # times the worst shortfall among those
 MOST_FAILED = 0.05  # of the resamples, beyond which leaving them out may move the p-value
 
 
@@ -48,35 +51,67 @@ def likelihood_ratio_test(
         if getattr(estimator, name, None):
             raise ValueError(f"likelihood_ratio_test does not work with {name}.")
     rng = generator(estimator.random_state if random_state is None else random_state)
+    seed = int(rng.integers(2**32))
     no_start = {name: None for name in estimator.get_params() if name.endswith("s_init")}
-    null = clone(estimator).set_params(shrinkage=0, warm_start=False, verbose=0, random_state=rng, **no_start)
+    null = clone(estimator).set_params(shrinkage=0, warm_start=False, verbose=0, random_state=seed, **no_start)
     check_settings(vars(null), null._allowed)
-    alternative = clone(null).set_params(n_components=null.n_components + 1, random_state=rng)
-
+    alternative = clone(null).set_params(n_components=null.n_components + 1)
     x = clone(null)._fit_reader(None).rows("likelihood_ratio_test", X).matrix()
-    fit = clone(null).set_params(random_state=rng).fit(x)
-    statistic = float(_statistic(fit, clone(alternative).set_params(random_state=rng).fit(x)))
+    ratios = _Ratios(null.fit(x).set_params(warm_start=True), alternative, rng)
+    statistic = float(ratios.of([x], np.inf)[0])
+    if math.isnan(statistic):
+        raise ValueError("The fit to X has a collapsed component, so its likelihood cannot be compared.")
 
     simulated = []
     step = max(1, SIMULATED_VALUES // math.prod(x.shape))
     with bar(n_resamples, "likelihood_ratio_test", "fit", estimator.verbose) as shown:
         for start in range(0, n_resamples, step):
-            datasets = [_resample(fit, x, rng) for _ in range(min(step, n_resamples - start))]
-            pairs = zip(*(fit_quietly(model, datasets, rng)[0] for model in (null, alternative)), strict=True)
-            simulated += [_statistic(*pair) for pair in pairs if None not in pair]
+            datasets = [_resample(null, x, rng) for _ in range(min(step, n_resamples - start))]
+            simulated.append(ratios.of(datasets, statistic))
             shown.update(len(datasets))
-    if len(simulated) < (1 - MOST_FAILED) * n_resamples:
-        warnings.warn(f"{n_resamples - len(simulated)} resamples could not be fitted, and were left out.", stacklevel=2)
-    return LikelihoodRatioTest(statistic, (1 + sum(each >= statistic for each in simulated)) / (1 + len(simulated)))
+    found = np.concatenate(simulated)
+    n_failed = int(np.isnan(found).sum())
+    if n_failed > MOST_FAILED * n_resamples:
+        warnings.warn(f"{n_failed} resamples could not be fitted, and were left out.", stacklevel=2)
+    return LikelihoodRatioTest(statistic, (1 + int((found >= statistic).sum())) / (1 + n_resamples - n_failed))
 
 
-def _statistic(null: Any, alternative: Any) -> float:
-    """The larger model holds the smaller, so it gains at least 0."""
-    return max(0.0, 2 * (_log_likelihood(alternative) - _log_likelihood(null)))
+class _Ratios:
+    """The statistic for X, and then for resamples. Only which side of the observed one those fall on matters.
 
+    A quick fit tells that for most. The first few are also fitted thoroughly, which shows how far short a quick fit
+    can fall. After them, only those that might then reach the observed statistic are.
+    """
 
-def _log_likelihood(fit: Any) -> float:
-    return fit.log_likelihood_ if fit.converged_ else fit.lower_bound_ * fit.sample_size_
+    def __init__(self, null: Any, alternative: Any, rng: np.random.Generator) -> None:
+        self.null = null  # each fit of it starts from the truth
+        self.thorough = alternative
+        self.quick = clone(alternative).set_params(init_params="kmeans", n_init=1, tol=QUICK_TOL)
+        self.rng = rng
+        self.trials_left = TRIALS
+        self.shortfall = 0.0
+
+    def of(self, datasets: list[Any], observed: float) -> Array:
+        """The larger model holds the smaller, so it gains 0 if no sound fit does better. NaN if that has none."""
+        baselines = self._log_likelihoods(self.null, datasets)
+        found = 2 * (self._log_likelihoods(self.quick, datasets) - baselines)
+
+        def fit_thoroughly(chosen: Array) -> None:
+            likelihoods = self._log_likelihoods(self.thorough, [datasets[i] for i in np.flatnonzero(chosen)])
+            better = np.fmax(2 * (likelihoods - baselines[chosen]), found[chosen])
+            if observed < np.inf:  # X itself may have a cluster that k-means misses
+                self.shortfall = np.fmax.reduce(better - found[chosen], initial=self.shortfall)
+            found[chosen] = better
+
+        is_trial = np.arange(len(datasets)) < self.trials_left
+        self.trials_left -= len(datasets)
+        fit_thoroughly(is_trial)
+        is_clear = (np.fmax(found, 0) >= observed) | (found < observed - SAFETY * self.shortfall)
+        fit_thoroughly(~is_trial & ~is_clear)
+        return np.where(np.isnan(baselines), np.nan, np.fmax(found, 0))
+
+    def _log_likelihoods(self, estimator: Any, datasets: list[Array]) -> Array:
+        return fit_quietly(estimator, datasets, self.rng)[0]._total_objectives()
 
 
 def _resample(fit: LikelihoodMixture, x: Any, rng: np.random.Generator) -> Array:

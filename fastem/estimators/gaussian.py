@@ -128,6 +128,7 @@ class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
     noise: bool | float
 
     _Fitted = FittedGaussian
+    _failure = LikelihoodMixture._failure + " A number for noise may also be so high that it takes every row."
     _allowed: ClassVar[dict[str, Allowed]] = {
         **LikelihoodMixture._allowed,
         **elliptical.ALLOWED,

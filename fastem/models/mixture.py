@@ -11,6 +11,8 @@ from ..kernels.job import Job
 from ..sources.source import DataSummary, Rows, Source, Sweepable
 from .mixing import Mixing
 
+BULKY = 2**19  # parameters: a batch of such mixtures saves no time, and a step holds a dozen copies of each
+
 
 class MixtureModel:
     """It gives the two parts their parameters by name. To all else, those are one flat row for each mixture."""
@@ -23,6 +25,7 @@ class MixtureModel:
         self.d = components.d
         self.layout = Layout(self.mixing.shapes(self.k) | components.shapes)
         self.size = self.layout.size
+        self.is_bulky = self.size > BULKY
         self.shared = self.mixing.shared + components.shared
         self.pack = self.layout.pack
         self.unpack = self.layout.unpack
@@ -62,6 +65,9 @@ class MixtureModel:
 
     def from_labels(self, rows: Rows, labels: Array, set_index: Array, given: Named | None = None) -> Array:
         """A start for each row of `labels`, which puts every row of data in one component, or -1 for noise."""
+        if self.is_bulky and len(labels) > 1:
+            each = zip(labels[:, None], set_index[:, None], strict=True)
+            return np.concatenate([self.from_labels(rows, *one, given) for one in each])
         labelled = self.mixing.for_start(rows.labelled(labels))
         shares, named = self.components.from_labels(labelled, set_index, given or {})
         return self.pack(self.mixing.first(shares) | named)

@@ -44,6 +44,8 @@ def stacked(matrices: Sequence[Any]) -> Any:
 
 def joined(samples: Iterable[Sample]) -> Sample:
     matrices, arrays, keys = zip(*samples, strict=True)
+    if len(matrices) == 1:
+        return Sample(matrices[0], arrays[0], keys[0])
     together = {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
     return Sample(stacked(matrices), together, np.concatenate(keys))
 

@@ -59,9 +59,11 @@ def propose_moves(
     """For each mixture of `sizes` components, up to `most` moves that each promise more than they give up."""
     x = model.components.coordinates(rows)[set_index]
     labels = rows.evaluate(model.job(parameters, set_index, rows.summary), sweep.LABELS)
-    is_noise = labels < 0  # such rows take no part
+    is_noise = labels < 0  # such rows take no part, unless there are no others
     labels[is_noise] = 0
-    weights = rows.row_weights()[set_index] * ~is_noise
+    weights = rows.row_weights()[set_index]
+    is_noise &= (weights * ~is_noise).any(axis=1, keepdims=True)
+    weights = weights * ~is_noise
     moves = latest = _moves(x, weights, labels, sizes, spikes, most, least_gain, rng)
     # One wide component may hold many isolated groups, and gain nothing until it has let go of them all.
     while least_gain >= ISOLATED and (latest.counts * (most - moves.counts)).any():

@@ -170,6 +170,25 @@ class Stage:
 def race(seeding: Seeding, samples: Samples, set_index: Array, rng: np.random.Generator, effort: Effort) -> Candidates:
     """A start for each data set."""
     model = seeding.model
+    leaders = _leaders(seeding, samples, set_index, rng, effort)
+    if not samples.is_large or model.k >= MANY:
+        return leaders
+
+    # A rare cluster that is still missing shows among the rows that the leader explains worst.
+    for _ in range(MOST_ROUNDS):
+        leaders, moved = Stage(seeding, samples.around(model, leaders.parameters), effort).improved(
+            leaders, ISOLATED, rng
+        )
+        if not moved:
+            break
+    return leaders
+
+
+def _leaders(
+    seeding: Seeding, samples: Samples, set_index: Array, rng: np.random.Generator, effort: Effort
+) -> Candidates:
+    """The best on the first sample, and then on each larger one."""
+    model = seeding.model
     stage = Stage(seeding, samples.first(), effort)
     labels = starting_partitions(model, stage.rows, set_index, np.full(len(set_index), model.k), rng)
     each = np.tile(set_index, len(labels))
@@ -196,12 +215,4 @@ def race(seeding: Seeding, samples: Samples, set_index: Array, rng: np.random.Ge
             rivals = stage.run("larger sample", rivals, SHORT_RUN if stage.is_dear else LONG_RUN)
             fits, winners, best = stage.judged(rivals, 2)
             leaders = fits.take(winners)
-    if model.k >= MANY:
-        return leaders
-    # A rare cluster that is still missing shows among the rows that the leader explains worst.
-    for _ in range(MOST_ROUNDS):
-        stage = Stage(seeding, samples.around(model, leaders.parameters), effort)
-        leaders, moved = stage.improved(leaders, ISOLATED, rng)
-        if not moved:
-            break
     return leaders

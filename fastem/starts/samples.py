@@ -17,6 +17,7 @@ from .seeding import Seeding
 
 GROWTH = 4  # so that all the earlier samples together cost a third of the last
 MOST_VALUES = 2**20  # in a later sample, counting 8 more for each row
+LARGEST_VALUES = 2**24  # in any sample but the first: 128 MB, of which the race makes a few copies
 UNUSUAL_SHARE = 16  # one row in so many of the first sample is there for being unusual
 ROWS_OF_A_LABEL = 32  # enough to place a component
 ROUGH_LLOYD_STEPS = 8  # this fit need only show which rows are far out
@@ -67,7 +68,7 @@ class Samples:
         """The sizes that follow the first sample's, for as long as a sample is much cheaper than the data."""
         summary = self.source.summary
         size = GROWTH * self.size
-        while self.is_large and 2 * size < summary.counted[0]:
+        while self.is_large and 2 * size < summary.counted[0] and self._has_room_for(size):
             yield size
             size *= GROWTH
             if size * (summary.n_features + 8) > MOST_VALUES:
@@ -76,7 +77,11 @@ class Samples:
     def around(self, model: MixtureModel, parameters: Array) -> Rows:
         """The largest sample, which from now on also holds the rows that this fit explains worst."""
         sizes = list(self.larger_sizes())
-        if not sizes:
-            return self.of_size(int(self.source.summary.counted[0]))
+        every_row = int(self.source.summary.counted[0])
+        if not sizes and self._has_room_for(every_row):
+            return self.of_size(every_row)
         self._add_worst_rows(model, parameters)
-        return self.of_size(sizes[-1])
+        return self.of_size(sizes[-1] if sizes else self.size)
+
+    def _has_room_for(self, size: int) -> bool:
+        return size * self.source.summary.n_features <= LARGEST_VALUES

@@ -1,5 +1,6 @@
 """One table holds every maximum-likelihood family to the same standards. A new family is one more row."""
 
+from copy import deepcopy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -73,7 +74,24 @@ def elliptical(kind):
     )
 
 
+LOADINGS = np.full((2, 4, 1), 0.5)
+
+
+def factors(noise_type):
+    return Case(
+        partial(fastem.FactorMixture, noise_type=noise_type, reg_covar=0),
+        lambda means: reference.Factors(means, LOADINGS, np.ones((2, 4)), noise_type),
+        LOCATIONS,
+        lambda mean, n, rng: rng.normal(mean, 0.6, (n, 4)) + rng.normal(0, 0.8, (n, 1)),
+        lambda model, k, X: stats.multivariate_normal(
+            model.means_[k], model.loadings_[k] @ model.loadings_[k].T + np.diag(model.noise_variances_[k])
+        ).logpdf(X),
+    )
+
+
 CASES = {name: case for kind in KINDS for name, case in elliptical(kind)} | {
+    "factors": factors("diag"),
+    "ppca": factors("spherical"),
     "poisson": Case(
         fastem.PoissonMixture,
         reference.Poisson,
@@ -128,6 +146,9 @@ def from_start(case, **settings):
     model = case.estimator(n_components=2, weights_init=[0.5, 0.5], means_init=blurred(case), **settings)
     if hasattr(model, "precisions_init"):
         model.set_params(precisions_init=unit_covariances(model.covariance_type, 2, 4))
+    if hasattr(model, "n_factors"):  # its start is set by hand
+        model.weights_, model.means_, model.loadings_ = np.full(2, 0.5), blurred(case), LOADINGS
+        model.noise_variances_, model.warm_start = np.ones((2, 4)), True
     return model
 
 
@@ -194,8 +215,8 @@ def test_whole_weights_equal_repeated_rows(case):
 
 def test_blocks_and_batches_equal_the_plain_fit(case):
     X, model = simulate(case), from_start(case, **TEXTBOOK, max_iter=5)
-    whole = clone(model).fit(X)
-    assert_same_fit(clone(model).fit_blocks([X[:1], X[1:1], X[1:900], X[900:]]), whole)
+    whole = deepcopy(model).fit(X)
+    assert_same_fit(deepcopy(model).fit_blocks([X[:1], X[1:1], X[1:900], X[900:]]), whole)
     for batched in fastem.fit_many(model, [X, X[:1100], X[::-1], X, X[:1200]])[::2][:2]:
         assert_same_fit(batched, whole)
         assert_allclose(batched.lower_bounds_, whole.lower_bounds_)

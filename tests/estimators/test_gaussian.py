@@ -61,6 +61,7 @@ def test_every_parameter_of_scikit_learns_exists(name):
         GaussianMixture(),
         fastem.BayesianGaussianMixture(),
         fastem.StudentTMixture(),
+        fastem.FactorMixture(),
         fastem.GaussianMixtureIC((1, 2), covariance_types=("EII", "VII")),
     ],
     expected_failed_checks=lambda estimator: (

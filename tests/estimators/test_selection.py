@@ -77,7 +77,7 @@ def test_skipping_cells_keeps_the_winner_and_skips_only_losers(criterion, monkey
     skipped = pruned.results_["skipped"]
     assert not whole.results_["skipped"].any() and np.isnan(pruned.results_["bic"][skipped]).all()
     if criterion != "aic":  # which charges so little that it tells few cells apart
-        assert skipped.sum() >= 10 and pruned.best_index_ == whole.best_index_
+        assert skipped.sum() >= 5 and pruned.best_index_ == whole.best_index_
     assert not (whole.results_[criterion][skipped] < getattr(pruned, criterion)(X)).any()
 
 

@@ -15,6 +15,7 @@ from fastem.components.exponential import Exponential, UsedColumns
 from fastem.components.normals import Normals
 from fastem.components.structure import Structure
 from fastem.components.student import StudentNormals
+from fastem.components.woodbury import FactorNormals, Woodbury
 from fastem.kernels import sweep
 from fastem.kernels.job import FLOAT64, Job, layouts
 from fastem.kernels.product import Product, of_side, side_by_side
@@ -24,7 +25,7 @@ from tests.helpers import run_python
 
 K, D, DOF = 16, 48, 5.0  # large enough for every shortcut to pay
 NAMES = [kernel.name for kernel in DENSE_KERNELS + SPARSE_KERNELS]
-GATHERING = {"Full", "Diagonal", "Spherical", "Tied", "Linear"}
+GATHERING = {"Full", "Diagonal", "Spherical", "Tied", "LowRank", "Linear"}
 KINDS = {
     "Tied": "tied",
     "Spherical": "spherical",
@@ -93,6 +94,11 @@ def case(name, spread, n=600):
         normals = StudentNormals(normals, np.full((1, K), DOF))
         log_density = reference.StudentT(means, covariances, np.full(K, DOF), kind).log_density(X)
         row_weights = (DOF + D) / (DOF + reference._distances(X, means, covariances, kind)[0])
+    elif name == "LowRank":
+        loadings = 0.1 * rng.normal(size=(K, 5, D))
+        low_rank = Woodbury(loadings[None], variances[None])
+        normals = FactorNormals(Structure.named("diag", K, D), WEIGHTS[None], log_weights, means[None], low_rank)
+        log_density = reference.Factors(means, loadings.swapaxes(1, 2), variances).log_density(X)
     elif name == "Missing":
         log_density = reference.Gaussian(means[:, 1:], matrices[:, 1:, 1:]).log_density(X[:, 1:])
         X[:, 0] = np.nan
@@ -168,6 +174,7 @@ def product(left, right):
         ("Missing", "HeavyTailedFull"),
         ("Full", "Diagonal"),
         ("Diagonal", "Linear"),
+        ("Tied", "LowRank"),
         ("Linear", "IndependentTails"),
     ],
     ids="-".join,
