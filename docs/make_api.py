@@ -33,7 +33,7 @@ def reference_page():
             entry(3, f"{value.__name__}.{name}", method) for name, method in methods.items() if method not in described
         ]
         described.update(methods.values())
-    for name in "density", "ellipses", "pairs", "convergence", "criterion":
+    for name in "density", "ellipses", "pairs", "profiles", "convergence", "criterion":
         parts.append(entry(2, f"plot.{name}", getattr(fastem.plot, name)))
     return "\n".join(parts)
 

@@ -6,6 +6,8 @@ from .estimators.bayesian import BayesianGaussianMixture
 from .estimators.exponential import BernoulliMixture, Mixture, MultinomialMixture, PoissonMixture
 from .estimators.factors import FactorMixture
 from .estimators.gaussian import GaussianMixture
+from .estimators.latent_classes import LatentClassMixture
+from .estimators.regression import RegressionMixture
 from .estimators.selection import GaussianMixtureIC
 from .estimators.student import StudentTMixture
 from .general import DecreaseWarning, run_em
@@ -24,9 +26,11 @@ __all__ = [
     "FactorMixture",
     "GaussianMixture",
     "GaussianMixtureIC",
+    "LatentClassMixture",
     "Mixture",
     "MultinomialMixture",
     "PoissonMixture",
+    "RegressionMixture",
     "StudentTMixture",
     "bootstrap",
     "fit_many",

@@ -14,6 +14,7 @@ from .stopping import Stopping, has_arrived
 
 Array = np.ndarray
 Callback = Callable[[int, Array, Array], object] | None  # (passes, objectives, parameters): a true result stops the run
+ROUNDING = 1e-10  # of the objective's size: a smaller fall is no fall
 _any = np.count_nonzero  # several times quicker than `any` on the short masks of small fits
 
 
@@ -23,6 +24,10 @@ class Model(Protocol):
     @property
     def work(self) -> float:
         """Roughly the multiply-adds of one problem's E-step."""
+
+    @property
+    def may_overshoot(self) -> bool:
+        """Whether its M-step may lower the objective, as a Newton step can. The loop then halves the step."""
 
     def e_step(self, parameters: Array, active: Array) -> tuple[Array, Any]:
         """The objective of each problem, NaN where its parameters are invalid, and the statistics."""
@@ -98,6 +103,7 @@ class _State:
     tol: Array
     trial: Array  # the parameters for the next E-step
     extrapolated: Array  # whether those are not just `plain`
+    last_accepted: Array  # of the trials, but kept up only for a model that may overshoot
     plain: Array  # the M-step's result, from the last trial that was accepted
     objective: Array  # of that trial
     gain: Array  # how much it raised the objective
@@ -115,6 +121,7 @@ class _State:
             tol=np.full(count, tol),
             trial=start,
             extrapolated=none,
+            last_accepted=start,
             plain=start,
             objective=np.full(count, objective),
             gain=unknown,
@@ -181,8 +188,10 @@ def _step(model: Model, state: _State) -> Array:
     state.last_gain = state.gain
     state.gain = objective - last_objective
     state.accepted = finite
-    if _any(state.extrapolated):
+    if model.may_overshoot or _any(state.extrapolated):
         rejected = state.extrapolated & ~(finite & (objective >= last_objective))
+        if model.may_overshoot:
+            rejected |= _shorten(state, last_objective, rejected)
         if _any(rejected):
             state.objective = np.where(rejected, last_objective, objective)
             state.gain = np.where(rejected, state.last_gain, state.gain)
@@ -191,6 +200,16 @@ def _step(model: Model, state: _State) -> Array:
     if _any(state.accepted):
         state.plain = _choose(state.accepted, model.m_step(statistics, state.trial, state.active), state.plain)
     return ~finite
+
+
+def _shorten(state: _State, last_objective: Array, rejected: Array) -> Array:
+    """Halve the plain steps that lowered the objective, and return which they are."""
+    has_held = state.objective >= last_objective - ROUNDING * (1 + abs(last_objective))
+    overshot = ~state.extrapolated & ~has_held & (state.plain != state.last_accepted).any(axis=1)
+    overshot &= np.isfinite(state.plain).all(axis=1)
+    state.plain = _choose(~overshot, state.plain, (state.plain + state.last_accepted) / 2)
+    state.last_accepted = _choose(~(overshot | rejected), state.trial, state.last_accepted)
+    return overshot
 
 
 def _converged(state: _State, stopping: Stopping, history: list[Array]) -> Array:

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .checks import FLAG, NOT_NEGATIVE, check_settings, one_of, whole
-from .em import Array, iterate
+from .em import ROUNDING, Array, iterate
 from .stopping import Stopping
-
-ROUNDING = 1e-10  # of the objective's size
 
 
 class EMResult(NamedTuple):
@@ -62,6 +60,7 @@ class _UserModel:
     """The user's two steps, as a batch of one problem."""
 
     work = np.inf  # it is not known, so no way of saving a step is too dear
+    may_overshoot = False  # a fall is a fault, to be reported
 
     def __init__(
         self, e_step: Callable[..., Any], m_step: Callable[..., Any], start: Any, valid: Any, carry: Any

@@ -18,13 +18,14 @@ from sklearn.exceptions import ConvergenceWarning
 from .checks import check_settings
 from .components.batches import Array
 from .estimators.base import BaseMixture
-from .estimators.fits import Fits
-from .estimators.inputs import generator
+from .estimators.fits import Attributes, Fits
+from .estimators.inputs import COLUMN_ATTRIBUTES, generator
 from .estimators.progress import bar
 from .fitted.base import Fitted
 from .kernels.blas import serial_blas
 from .kernels.host import cancellation, thread_count
 from .limits import ready_to_fit
+from .sources.codebook import Codebook
 from .sources.stacks import stacked_sets
 from .sources.validation import Given, InputRules, as_matrix, as_rows, checked_arrays, is_lazy
 from .starts.seeding import FIRST_ROWS
@@ -45,7 +46,7 @@ class FittedModels(Sequence[Any]):
         self._template = template
         self.errors = dict[int, Exception]()
         self._places: list[tuple[Fits, int, int] | None] = [None] * count
-        self._names: dict[int, Array] = {}
+        self._columns: dict[int, Attributes] = {}
 
     def __len__(self) -> int:
         return len(self._places)
@@ -61,9 +62,7 @@ class FittedModels(Sequence[Any]):
             return None
         fits, position, width = place
         model = copy.copy(self._template)
-        model._publish(fits.of(position) | {"n_features_in_": width})
-        if (names := self._names.get(index % len(self))) is not None:
-            model.feature_names_in_ = names
+        model._publish(fits.of(position) | {"n_features_in_": width} | self._columns.get(index % len(self), {}))
         return model
 
     def _total_objectives(self) -> Array:
@@ -99,7 +98,7 @@ class _Fitter(NamedTuple):
     estimator: BaseMixture
     previous: Fitted | None
     rules: InputRules
-    names: dict[int, Array]  # it notes here the column names of each set that has any
+    columns: dict[int, Attributes]  # it notes here what each set's columns are called, and any codebook
 
     def fit_batch(self, items: list[_Item], rng: np.random.Generator) -> list[_Outcome]:
         """Only now are its sets converted, so that no more than a batch of copies is held."""
@@ -108,29 +107,35 @@ class _Fitter(NamedTuple):
         for item in items:
             try:
                 item = self._converted(item)
-                alike[item.x.shape[1], item.x.dtype.char].append(item)
+                shapes = tuple((name, values.shape[1:]) for name, values in item.arrays.items() if name != "weights")
+                codebook = Codebook.of(self.columns.get(item.place, {}))
+                alike[item.x.shape[1], item.x.dtype.char, shapes, codebook].append(item)
             except (ValueError, TypeError) as error:
                 outcomes.append(_Outcome([item.place], 0, error.with_traceback(None)))
         return outcomes + [outcome for group in alike.values() for outcome in self._solve(group, rng)]
 
     def _converted(self, item: _Item) -> _Item:
-        x = as_matrix(item.x, self.rules)
-        if type(item.x) is not np.ndarray or self.previous is not None:
+        if type(item.x) is np.ndarray and self.previous is None and not self.rules.arrays:  # it has no names
+            x = as_matrix(item.x, self.rules)
+        else:
             named = copy.copy(self.estimator)
-            named._fit_reader(self.previous).check_columns(item.x, x.shape[1])
-            if hasattr(named, "feature_names_in_"):
-                self.names[item.place] = named.feature_names_in_
+            reader = named._fit_reader(self.previous)
+            reader.check_arrays(item.arrays)
+            x = reader.matrix(item.x)
+            self.columns[item.place] = {name: vars(named)[name] for name in COLUMN_ATTRIBUTES if name in vars(named)}
         return _Item(item.place, x, checked_arrays(item.arrays, x.shape[0]))
 
     def _solve(self, items: list[_Item], rng: np.random.Generator) -> list[_Outcome]:
         """A batch with a bad set is halved until that set stands alone."""
+        estimator = copy.copy(self.estimator)
+        estimator._publish(self.columns.get(items[0].place, {}))
         try:
             with np.errstate(all="ignore"):
                 if len(items) == 1:
                     rows = as_rows(items[0].x, self.rules, items[0].arrays)
                 else:
                     rows = stacked_sets([item.x for item in items], [item.arrays for item in items], self.rules)
-                fits = self.estimator._solve(ready_to_fit(rows, self.estimator.n_components), rng, self.previous)
+                fits = estimator._solve(ready_to_fit(rows, estimator.n_components), rng, self.previous)
         except ValueError as error:
             if len(items) == 1:
                 return [_Outcome([items[0].place], 0, error.with_traceback(None))]
@@ -180,7 +185,7 @@ def _mapper(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
             pool.shutdown(cancel_futures=True)
 
 
-def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> FittedModels:
+def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None, **arrays: Any) -> FittedModels:
     """Fit a copy of the estimator to each data set. The fits run in batches, in parallel, and each stops on its own.
 
     Parameters
@@ -189,6 +194,8 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
         It is not changed. If it is fitted and has `warm_start`, every fit starts from it.
     datasets : array of shape (n_sets, n_samples, n_features), or list of array-like
     sample_weight : array of shape (n_sets, n_samples), or list of array-like or None, optional
+    **arrays
+        Others that the estimator's `fit` takes, such as `y`, likewise with an entry for each data set.
 
     Returns
     -------
@@ -201,11 +208,16 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
     check_settings(vars(estimator), estimator._allowed)
     if getattr(datasets, "ndim", 3) != 3 or not hasattr(datasets, "__len__"):
         raise ValueError("datasets must be a 3-D array, or a list of 2-D ones.")
-    if sample_weight is not None and len(sample_weight) != len(datasets):
-        raise ValueError(f"sample_weight has {len(sample_weight)} entries, for {len(datasets)} data sets.")
-    results, doubtful = fit_quietly(
-        estimator, datasets, generator(copy.deepcopy(estimator.random_state)), sample_weight
-    )
+    estimator._input_rules().require_known(arrays)
+    for name, values in {"sample_weight": sample_weight, **arrays}.items():
+        if values is not None and len(values) != len(datasets):
+            raise ValueError(f"{name} has {len(values)} entries, for {len(datasets)} data sets.")
+    columns = {
+        name: list(values) for name, values in {"weights": sample_weight, **arrays}.items() if values is not None
+    }
+    each = [(X, {name: values[place] for name, values in columns.items()}) for place, X in enumerate(datasets)]
+
+    results, doubtful = fit_quietly(estimator, each, generator(copy.deepcopy(estimator.random_state)))
     if results.errors:
         place, reason = next(iter(results.errors.items()))
         message = f"{len(results.errors)} of {len(results)} fits failed: see `errors`. Set {place}: {reason}"
@@ -217,21 +229,19 @@ def fit_many(estimator: Any, datasets: Any, sample_weight: Any = None) -> Fitted
 
 
 def fit_quietly(
-    estimator: BaseMixture, datasets: Any, rng: np.random.Generator, sample_weight: Any = None
+    estimator: BaseMixture, datasets: list[tuple[Any, Given]], rng: np.random.Generator
 ) -> tuple[FittedModels, int]:
-    """The fits, and how many of them are doubtful."""
+    """The fit to each X and its arrays, and how many of them are doubtful."""
     model = clone(estimator) if estimator._previous() is None else copy.deepcopy(estimator)
     previous = model._previous()
     model._forget("first_rows_")  # of the estimator's own stream
     results = FittedModels(model, len(datasets))
-    weights = [None] * len(datasets) if sample_weight is None else sample_weight
-    items = [_Item(place, X, {"weights": w}) for place, (X, w) in enumerate(zip(datasets, weights, strict=True))]
-
+    items = [_Item(place, *dataset) for place, dataset in enumerate(datasets)]
     batches = list(_batches(model, items))
     threads = thread_count(model.n_jobs)
     workers = threads if len(batches) >= threads else 1  # few batches share the threads among their own rows
     rules = model._fit_reader(previous).rules._replace(n_jobs=1 if workers > 1 else model.n_jobs)
-    fitter = _Fitter(model, previous, rules, results._names)
+    fitter = _Fitter(model, previous, rules, results._columns)
     seeds = rng.spawn(len(batches))
     doubtful = 0
     with serial_blas(), _mapper(workers) as mapper, bar(len(items), "fit_many", "fit", model.verbose) as shown:

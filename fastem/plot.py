@@ -8,11 +8,12 @@ from .checks import as_positions
 from .components.batches import FIRST_SET, Array
 from .estimators.likelihood import LikelihoodMixture
 from .fitted.elliptical import FittedElliptical
-from .fitted.summary import column_names
+from .fitted.latent_classes import FittedClasses
 from .kernels import sweep
 from .sources.validation import InputRules, as_matrix, as_rows, inspect_values
 
 MOST_POINTS = 5000  # beyond this, points merge into a blot, so they are drawn as a shaded grid
+MOST_PROFILES = 150  # rows: a taller picture is too long to read
 MOST_PAIRED = 10  # columns: a grid of more is too fine to read
 
 
@@ -32,7 +33,7 @@ def _checked(model: Any, X: Any) -> tuple[FittedElliptical, Array, list[str]]:
     x = as_matrix(X, InputRules())
     inspect_values(x, fitted.rules)
     model._reader(fitted).check_columns(X, x.shape[1])
-    return fitted, x, [str(name) for name in getattr(X, "columns", column_names(fitted))]
+    return fitted, x, [str(name) for name in getattr(X, "columns", fitted.column_names())]
 
 
 def _histogram(ax: Any, fitted: FittedElliptical, values: Array, j: int, bins: Any) -> None:
@@ -118,6 +119,32 @@ def pairs(model: Any, X: Any, columns: Any = None, *, ax: Any = None) -> Any:
         cell.set_xlabel(names[chosen[j]] if i == len(chosen) - 1 else "", parse_math=False, usetex=False)
         cell.set_ylabel(names[chosen[i]] if i and not j else "", parse_math=False, usetex=False)
     return grid
+
+
+def profiles(model: Any, *, ax: Any = None) -> Any:
+    """The classes of a `LatentClassMixture` side by side: each category's probability, and each other column's mean.
+
+    A mean is shaded from the lowest class's to the highest's.
+    """
+    fitted = model._fitted()
+    if not isinstance(fitted, FittedClasses):
+        raise ValueError(f"profiles draws a LatentClassMixture, but not a {type(model).__name__}.")
+    rows = fitted.column_profiles()
+    if len(rows) > MOST_PROFILES:
+        raise ValueError(f"profiles draws up to {MOST_PROFILES} categories and columns, but there are {len(rows)}.")
+    if ax is None:
+        ax = _axes(None)
+        ax.figure.set_size_inches(2.5 + 0.7 * fitted.k, 1 + 0.22 * len(rows))
+    shades = [each if is_share else (each - each.min()) / (np.ptp(each) or 1) for _, each, is_share in rows]
+    ax.imshow(shades, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (i, k), shade in np.ndenumerate(shades):
+        _, values, is_share = rows[i]
+        text = f"{values[k]:.2f}" if is_share else f"{values[k]:.3g}"
+        ax.text(k, i, text, ha="center", va="center", fontsize="small", color="white" if shade > 0.6 else "black")
+    ax.set_yticks(range(len(rows)), [label for label, _, _ in rows], parse_math=False, usetex=False)
+    ax.set_xticks(range(fitted.k), [f"{k}\n{weight:.0%}" for k, weight in enumerate(fitted.weights)])
+    ax.set_xlabel("class, and its share of the rows")
+    return ax
 
 
 def convergence(model: Any, *, ax: Any = None) -> Any:

@@ -7,9 +7,10 @@ each kind of component has a log density and a weighted fit.
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import stats
 from scipy.linalg import solve_triangular
-from scipy.optimize import brentq
-from scipy.special import digamma, gammaln, logsumexp
+from scipy.optimize import brentq, minimize_scalar
+from scipy.special import digamma, expit, gammaln, logsumexp
 
 Array = np.ndarray
 
@@ -168,3 +169,86 @@ class Multinomial(NamedTuple):
     def fit(self, X: Array, r: Array) -> "Multinomial":
         counts = r.T @ X
         return Multinomial(counts / counts.sum(axis=1, keepdims=True))
+
+
+class Regression(NamedTuple):
+    """The last column of X is y. A binomial y is 0 or 1."""
+
+    coefficients: Array  # (k, 1 + d): the intercept, and then the slopes
+    scales: Array
+    family: str = "gaussian"
+
+    def _means(self, X: Array) -> Array:
+        predictors = self.coefficients[:, 0] + X[:, :-1] @ self.coefficients[:, 1:].T
+        return {"gaussian": np.asarray, "poisson": np.exp, "binomial": expit}[self.family](predictors)
+
+    def log_density(self, X: Array) -> Array:
+        y = X[:, -1:]
+        means = self._means(X)
+        if self.family == "gaussian":
+            return -0.5 * (((y - means) / self.scales) ** 2 + np.log(2 * np.pi * self.scales**2))
+        if self.family == "poisson":
+            return y * np.log(means) - means - gammaln(y + 1)
+        return np.log(np.where(y == 1, means, 1 - means))
+
+    def fit(self, X: Array, r: Array) -> "Regression":
+        """One step of Newton's method, which is exact for a Gaussian."""
+        y = X[:, -1:]
+        design = np.c_[np.ones(len(X)), X[:, :-1]]
+        means = self._means(X)
+        curvatures = r * (
+            means if self.family == "poisson" else means * (1 - means) if self.family == "binomial" else 1
+        )
+        gradients = (r * (y - means)).T @ design
+        steps = [np.linalg.solve((h * design.T) @ design, g) for h, g in zip(curvatures.T, gradients, strict=True)]
+        stepped = self._replace(coefficients=self.coefficients + steps)
+        if self.family != "gaussian":
+            return stepped
+        return stepped._replace(scales=np.sqrt((r * (y - stepped._means(X)) ** 2).sum(axis=0) / r.sum(axis=0)))
+
+
+class LatentClasses(NamedTuple):
+    """Independent columns, in which NaN is missing. Categories are numbered from 0."""
+
+    families: list[str]
+    parameters: list[Array]  # (k, any) for each: probabilities; mean and variance; rate; or mean and dispersion
+
+    def log_density(self, X: Array) -> Array:
+        total = np.zeros((len(X), len(self.parameters[0])))
+        for family, parameters, column in zip(self.families, self.parameters, X.T, strict=True):
+            seen = ~np.isnan(column)
+            total[seen] += _cell_log_densities(family, parameters, column[seen])
+        return total
+
+    def fit(self, X: Array, r: Array) -> "LatentClasses":
+        fits = []
+        for family, parameters, column in zip(self.families, self.parameters, X.T, strict=True):
+            seen = ~np.isnan(column)
+            fits.append(np.array([_cell_fit(family, parameters.shape[1], column[seen], each) for each in r[seen].T]))
+        return self._replace(parameters=fits)
+
+
+def _cell_log_densities(family: str, parameters: Array, x: Array) -> Array:
+    if family == "categorical":
+        return np.log(parameters.T)[x.astype(int)]
+    means = parameters[:, 0]
+    if family == "gaussian":
+        return stats.norm.logpdf(x[:, None], means, np.sqrt(parameters[:, 1]))
+    if family == "poisson":
+        return stats.poisson.logpmf(x[:, None], means)
+    return stats.nbinom.logpmf(x[:, None], 1 / parameters[:, 1], 1 / (1 + parameters[:, 1] * means))
+
+
+def _cell_fit(family: str, size: int, x: Array, r: Array) -> Array:
+    if family == "categorical":
+        return np.bincount(x.astype(int), r, size) / r.sum()
+    mean = np.average(x, weights=r)
+    if family == "gaussian":
+        return np.array([mean, np.average((x - mean) ** 2, weights=r)])
+    if family == "poisson":
+        return np.array([mean])
+
+    def loss(log_dispersion: float) -> float:
+        return -r @ _cell_log_densities(family, np.array([[mean, np.exp(log_dispersion)]]), x)[:, 0]
+
+    return np.array([mean, np.exp(minimize_scalar(loss, bounds=(-12, 8), options={"xatol": 1e-9}).x)])

@@ -33,8 +33,8 @@ class Bootstrap:
     Attributes
     ----------
     samples : dict of str to ndarray
-        "weights", "means" and, where the model has them, "covariances", "degrees_of_freedom" and "noise_weight".
-        Each has the fitted attribute's shape, after one axis of resamples.
+        "weights", "means", "covariances", "coef" and so on: the model's parameters, without their underscores. Those
+        of a categorical column are under "probabilities['name']". Each has one axis of resamples, and then its own.
     n_failed : int
         The resamples left out, because a component collapsed or emptied.
     """
@@ -64,11 +64,12 @@ def bootstrap(
     sample_weight: Any = None,
     labels: Any = None,
     random_state: Any = None,
+    **arrays: Any,
 ) -> Bootstrap:
     """Refit a mixture, from its own parameters, to resamples of X. The resamples are weights, not copies.
 
-    Give the `sample_weight` and `labels` that the model was fitted with. Of a `GaussianMixtureIC`, the winner is
-    refitted, and the search is not. `random_state` seeds the resamples, and by default is the model's.
+    Give the `sample_weight`, `labels` and other arrays, such as `y`, of the fit. Of a `GaussianMixtureIC`, the
+    winner is refitted, and the search is not. `random_state` seeds the resamples, and by default is the model's.
     """
     model = copy.copy(model._winner() if isinstance(model, GaussianMixtureIC) else model)
     if not isinstance(model, BaseMixture):
@@ -79,7 +80,7 @@ def bootstrap(
         if given is None and fitted.recorded.get(name):
             raise ValueError(f"The model was fitted with {name}, so bootstrap needs the same {name}.")
     model._publish(fitted.settings())
-    rows = model._fit_reader(fitted).rows("bootstrap", X, weights=sample_weight)
+    rows = model._fit_reader(fitted).rows("bootstrap", X, weights=sample_weight, **arrays)
     if labels is not None:
         rows = rows.labelled(as_labels(labels, rows.summary.n_rows, fitted.k)[None])
     if not fitted.was_fitted:  # parameters that were set by hand serve as the start of a fit
@@ -100,7 +101,7 @@ def bootstrap(
 def _refit(model: BaseMixture, rows: Rows, n_resamples: int, rng: np.random.Generator) -> list[dict[str, Array]]:
     """The estimates from each resample whose fit is sound."""
     fitted = model._fitted()
-    size = np.size(fitted.attributes.get("covariances_", fitted.means))
+    size = sum(values.size for values in fitted.estimates(np.arange(fitted.k)).values())
     batch = max(1, 4 * BATCH_VALUES // (rows.summary.n_rows + 16 * size))
     probes = draw(rows, MATCHING_ROWS, seed=0).as_rows(rows)
     original = fitted.evaluate(probes, sweep.PROBABILITIES).T * probes.row_weights()

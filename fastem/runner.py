@@ -179,7 +179,8 @@ def _log_likelihood(problem: Problem, run: Run) -> Array:
     if model.mixing.is_variational or not run.converged.any():
         return np.full(len(run.objective), np.nan)
     is_settled = abs(run.last_gains()) * source.summary.sample_size < SETTLED_NATS
-    differs = source.is_labelled or problem.prior is not None or not is_settled[run.converged].all()
+    differs = source.is_labelled or problem.prior is not None or model.mixing.is_penalised
+    differs = differs or not is_settled[run.converged].all()
     likelihood = run.objective
     if differs or model.components.is_penalised(model.unpack(run.parameters), problem.set_index):
         likelihood = model.log_likelihood(source.unlabelled(), run.parameters, problem.set_index)

@@ -14,6 +14,7 @@ from .estimators.likelihood import LikelihoodMixture
 from .estimators.progress import bar
 from .estimators.selection import GaussianMixtureIC
 from .many import fit_quietly
+from .sources.codebook import Coded
 
 SIMULATED_VALUES = 2**22  # held at once: 32 MB
 QUICK_TOL = 1e-4  # nats a row
@@ -30,13 +31,13 @@ class LikelihoodRatioTest(NamedTuple):
 
 
 def likelihood_ratio_test(
-    estimator: Any, X: Any, n_resamples: int = 999, random_state: Any = None
+    estimator: Any, X: Any, n_resamples: int = 999, random_state: Any = None, **arrays: Any
 ) -> LikelihoodRatioTest:
     """Test the estimator's k components against k + 1, by parametric bootstrap (McLachlan, 1987).
 
     Both are fitted with `shrinkage=0`, to X and to `n_resamples` data sets drawn from the fit of k. A small `p_value`
     says that k is too few. It is never below 1 / (n_resamples + 1). The estimator is not changed, and its initial
-    values are not used. `random_state` by default is the estimator's.
+    values are not used. `random_state` by default is the estimator's. Other arrays, such as `y`, go by keyword.
 
     Returns
     -------
@@ -56,9 +57,13 @@ def likelihood_ratio_test(
     null = clone(estimator).set_params(shrinkage=0, warm_start=False, verbose=0, random_state=seed, **no_start)
     check_settings(vars(null), null._allowed)
     alternative = clone(null).set_params(n_components=null.n_components + 1)
-    x = clone(null)._fit_reader(None).rows("likelihood_ratio_test", X).matrix()
-    ratios = _Ratios(null.fit(x).set_params(warm_start=True), alternative, rng)
-    statistic = float(ratios.of([x], np.inf)[0])
+    reading = clone(null)
+    rows = reading._fit_reader(None).rows("likelihood_ratio_test", X, **arrays)
+    codebook = reading._input_rules().codebook
+    x = rows.matrix() if codebook is None else Coded(rows.matrix(), codebook)
+    fitted = null.fit(x, **arrays)._fitted()
+    ratios = _Ratios(null.set_params(warm_start=True), alternative, rng)
+    statistic = float(ratios.of([(x, arrays)], np.inf)[0])
     if math.isnan(statistic):
         raise ValueError("The fit to X has a collapsed component, so its likelihood cannot be compared.")
 
@@ -66,7 +71,7 @@ def likelihood_ratio_test(
     step = max(1, SIMULATED_VALUES // math.prod(x.shape))
     with bar(n_resamples, "likelihood_ratio_test", "fit", estimator.verbose) as shown:
         for start in range(0, n_resamples, step):
-            datasets = [_resample(null, x, rng) for _ in range(min(step, n_resamples - start))]
+            datasets = [fitted.resample(rows, rng) for _ in range(min(step, n_resamples - start))]
             simulated.append(ratios.of(datasets, statistic))
             shown.update(len(datasets))
     found = np.concatenate(simulated)
@@ -110,11 +115,5 @@ class _Ratios:
         fit_thoroughly(~is_trial & ~is_clear)
         return np.where(np.isnan(baselines), np.nan, np.fmax(found, 0))
 
-    def _log_likelihoods(self, estimator: Any, datasets: list[Array]) -> Array:
+    def _log_likelihoods(self, estimator: Any, datasets: list[Any]) -> Array:
         return fit_quietly(estimator, datasets, self.rng)[0]._total_objectives()
-
-
-def _resample(fit: LikelihoodMixture, x: Any, rng: np.random.Generator) -> Array:
-    """Rows from the fit, with cells missing where x has them."""
-    rows = rng.permutation(fit.sample(x.shape[0], rng)[0])
-    return np.where(np.isnan(x), np.nan, rows) if isinstance(x, np.ndarray) else rows

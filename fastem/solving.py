@@ -32,7 +32,7 @@ class Settings(NamedTuple):
 
 
 class WarmStart(NamedTuple):
-    """One mixture, from which every data set's fit begins."""
+    """A mixture for each data set, from which its fit begins."""
 
     parameters: Array
     keeps_prior: bool = False  # or else it finds its own, as a new fit does
@@ -67,7 +67,7 @@ def solve(
         if isinstance(starts, Seeding):
             runs = runner.settled(shrinkage, choose_starts(starts, source, settings.init_params, tries, rng, effort))
         elif starts.keeps_prior:
-            runs = runner.under(starts.prior, starts.parameters.repeat(len(set_index), axis=0), starts.objective)
+            runs = runner.under(starts.prior, starts.parameters, starts.objective)
         else:
-            runs = runner.settled(shrinkage, Starts(starts.parameters.repeat(len(set_index), axis=0)))
+            runs = runner.settled(shrinkage, Starts(starts.parameters))
         return runner.best(runs)

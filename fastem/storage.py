@@ -16,6 +16,8 @@ from .estimators.bayesian import BayesianGaussianMixture
 from .estimators.exponential import BernoulliMixture, Mixture, MultinomialMixture, PoissonMixture
 from .estimators.factors import FactorMixture
 from .estimators.gaussian import GaussianMixture
+from .estimators.latent_classes import LatentClassMixture
+from .estimators.regression import RegressionMixture
 from .estimators.selection import GaussianMixtureIC
 from .estimators.student import StudentTMixture
 from .fitted.elliptical import checksums
@@ -26,7 +28,7 @@ _ESTIMATORS = {
     cls.__name__: cls
     for cls in (
         GaussianMixture, BayesianGaussianMixture, StudentTMixture, FactorMixture, GaussianMixtureIC,
-        PoissonMixture, BernoulliMixture, MultinomialMixture, Mixture,
+        PoissonMixture, BernoulliMixture, MultinomialMixture, Mixture, LatentClassMixture, RegressionMixture,
     )
 }  # fmt: skip
 _RECORDED = "fixed", "degrees_of_freedom", "family", "weight_concentration_prior_type"  # beside the covariance type
@@ -48,6 +50,8 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
             return [_encode(item, arrays) for item in value]
         case tuple() | range() | set() | frozenset():
             return {"tuple": [_encode(item, arrays) for item in value]}
+        case dict() if not all(isinstance(key, str) for key in value):
+            return {"pairs": _encode([list(pair) for pair in value.items()], arrays)}
         case dict():
             return {"dict": each(value)}
         case np.random.RandomState():
@@ -85,6 +89,8 @@ def _decode(value: Any, arrays: Any, family: ExponentialFamily | None) -> Any:
             return tuple(_decode(items, arrays, family))
         case {"dict": items}:
             return each(items)
+        case {"pairs": items}:
+            return dict(_decode(items, arrays, family))
         case {"array": name}:
             return arrays[name]
         case {"csr": parts}:

@@ -22,6 +22,7 @@ class Components(ABC):
     """
 
     shrinkage = Shrinkage()
+    may_overshoot = False  # whether the M-step may lower the objective, so that the loop must check it
     shared: tuple[str, ...] = ()  # the parameters of which all components have one between them
 
     def __init__(self, k: int, d: int, shapes: Shapes) -> None:
@@ -49,7 +50,10 @@ class Components(ABC):
         Invalid parameters get NaN. If all in the batch are invalid, there may be no statistics.
         """
         job = self.job(parameters, log_weights, set_index, source.summary)
-        return job.read(source.sweep(job))
+        likelihood, statistics = job.read(source.sweep(job))
+        if prior is not None:
+            likelihood = likelihood + self.shrinkage.pseudo_likelihood(parameters, prior)
+        return likelihood, statistics
 
     def mean_log_bases(self, set_index: Array) -> Array | float:
         """The part of the mean log density that has no parameter, if the job leaves it out."""
@@ -70,6 +74,18 @@ class Components(ABC):
         statistics = self.labelled_statistics(rows, set_index)
         broad = self.broad(set_index) | {"weights": statistics["shares"]}
         return statistics["shares"], self.maximise(statistics, broad, set_index, None)
+
+    def stepped_from_labels(self, rows: Sweepable, set_index: Array, steps: int) -> tuple[Array, Named]:
+        """`from_labels`, where one M-step is not enough. One pseudo-row keeps each component off the edge."""
+        parameters = self.broad(set_index) | {"weights": np.full((len(set_index), self.k), 1 / self.k)}
+        for _ in range(steps):
+            statistics = self._expect_broadly(rows, parameters, set_index)
+            assert statistics is not None
+            shares = shares_of(statistics["counts"])
+            prior = self.shrinkage.prior(statistics, parameters, set_index, rows.summary.sample_size[set_index], None)
+            prior = prior._replace(shrinkage=np.ones(len(set_index)))
+            parameters |= self.maximise(statistics | {"shares": shares}, parameters, set_index, prior)
+        return shares, {name: parameters[name] for name in self.shapes}
 
     def labelled_statistics(self, source: Sweepable, set_index: Array) -> Named:
         """Those of a source whose rows all have known components, with their "shares"."""
@@ -101,7 +117,7 @@ class Components(ABC):
     def constrain(self, proposals: Named, plain: Named, set_index: Array) -> None:  # noqa: B027
         """Move extrapolated parameters, in place, back among the legal ones. `plain` are the M-step's."""
 
-    def scales(self, parameters: Named) -> Named:
+    def scales(self, parameters: Named, set_index: Array) -> Named:
         """What multiplies a change in each parameter to make it free of units."""
         return {name: np.ones_like(parameters[name]) for name in self.shapes}
 

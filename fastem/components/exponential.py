@@ -138,7 +138,7 @@ class Exponential(Components):
         change = natural_parameters(self.family, means + share * steps)[0] - natural_parameters(self.family, means)[0]
         return np.sqrt(abs((change * steps).sum(axis=2, keepdims=True)) / share)
 
-    def scales(self, parameters: Named) -> Named:
+    def scales(self, parameters: Named, set_index: Array) -> Named:
         weights = parameters["weights"]
         sizes = np.sqrt(pooled(parameters["means"] ** 2, weights) + 1e-300)
         return {"means": np.sqrt(weights)[..., None] / sizes}

@@ -173,8 +173,8 @@ class Factors(Components):
     def constrain(self, proposals: Named, plain: Named, set_index: Array) -> None:
         self.diagonal.constrain(_without_factors(proposals), _without_factors(plain), set_index)
 
-    def scales(self, parameters: Named) -> Named:
-        scales = self.diagonal.scales(_without_factors(parameters))
+    def scales(self, parameters: Named, set_index: Array) -> Named:
+        scales = self.diagonal.scales(_without_factors(parameters), set_index)
         means = scales["means"]
         return {"means": means, "loadings": means[:, :, None], "noise_variances": scales["covariances"]}
 

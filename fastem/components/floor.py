@@ -1,6 +1,7 @@
 """The floor under covariances: a small ridge that keeps them invertible, and a bound that rounded columns need."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -130,3 +131,19 @@ class Floor:
         """The rounded columns' precision matrices, in units of the bound: no eigenvalue may then be above 1."""
         roots = np.nan_to_num(whitening_factors(covariances)[..., self.rounded]) * units
         return roots.swapaxes(-1, -2) @ roots
+
+
+class VarianceFloor(NamedTuple):
+    """The same for independent columns, where a variance is simply raised to the `least`: (sets, 1, d) each."""
+
+    ridge: Array
+    least: Array
+
+    @classmethod
+    def of(cls, columns: Columns, is_bounded: bool) -> "VarianceFloor":
+        ridge = RIDGE * columns.scales[:, None] ** 2
+        return cls(ridge, np.maximum(ridge, is_bounded * columns.resolutions[:, None] ** 2 / 4))
+
+    @classmethod
+    def none(cls, n_sets: int, d: int) -> "VarianceFloor":
+        return cls(np.zeros((n_sets, 1, d)), np.zeros((n_sets, 1, d)))

@@ -177,7 +177,7 @@ class Gaussian(Components):
             covariances[:] = self.structure.nearest(covariances, proposals["weights"], plain["covariances"])
         self.make_feasible(proposals, set_index)
 
-    def scales(self, parameters: Named) -> Named:
+    def scales(self, parameters: Named, set_index: Array) -> Named:
         """The root of the Fisher information's diagonal, were the labels known and the columns independent."""
         inverse = self.form.diagonals(parameters["covariances"]) ** -0.5
         root = np.sqrt(parameters["weights"])

@@ -45,17 +45,17 @@ class MeanShrinkage(Shrinkage):
         rows = statistics["counts"] * sample_size[:, None]
         support = np.zeros(rows.shape)
         if self.can_collapse:
-            trace = self.safeguard(statistics) * sample_size[:, None]
+            trace = self.safeguard(statistics, sample_size)
             # A component that merely outgrew its trace, by moving to a far smaller scale, has not collapsed.
             collapsed = self.collapsed(parameters, last) & (last is None or trace > last.support / 100)
             support = np.maximum(support_for(rows, FEWEST_ROWS), np.maximum(collapsed, trace))
         targets = statistics["totals"].sum(axis=1, keepdims=True).clip(*self.family.bounds)
         return Prior(np.zeros(len(set_index)), support, targets, sample_size)
 
-    def safeguard(self, statistics: Named) -> Array:
+    def safeguard(self, statistics: Named, sample_size: Array) -> Array:
         """It allows for a small component growing to an average one."""
         counts = statistics["counts"]
-        return TRACE * np.maximum(counts, 1 / counts.shape[1]) * scale_ratios(statistics)
+        return TRACE * np.maximum(counts, 1 / counts.shape[1]) * scale_ratios(statistics) * sample_size[:, None]
 
     def pseudo_likelihood(self, parameters: Named, prior: Prior) -> Array:
         return (prior.shares() * self._log_densities(parameters["means"], prior.targets)).sum(axis=1)

@@ -76,8 +76,8 @@ class Shrinkage:
         mixtures = len(set_index)
         return Prior(np.zeros(mixtures), np.zeros_like(statistics["counts"]), np.empty((mixtures, 1, 0)), sample_size)
 
-    def safeguard(self, statistics: Named) -> Array:
-        """The pseudo-rows, for each real row, that even a first run needs."""
+    def safeguard(self, statistics: Named, sample_size: Array) -> Array:
+        """The pseudo-rows that even a first run needs."""
         return np.zeros_like(statistics["counts"])
 
     def pseudo_likelihood(self, parameters: Named, prior: Prior) -> Array:

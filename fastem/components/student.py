@@ -108,9 +108,9 @@ class Student(Gaussian):
             np.clip(proposals["dof"], LOWEST_DOF, HIGHEST_DOF, out=proposals["dof"])
         super().constrain(proposals, plain, set_index)
 
-    def scales(self, parameters: Named) -> Named:
+    def scales(self, parameters: Named, set_index: Array) -> Named:
         dof = parameters["dof"]
-        return super().scales(parameters) | {"dof": np.sqrt(parameters["weights"]) / (dof * (1 + dof / 2))}
+        return super().scales(parameters, set_index) | {"dof": np.sqrt(parameters["weights"]) / (dof * (1 + dof / 2))}
 
     def blend(self, old: Named, new: Named, step: Array, parameters: Named) -> Named:
         """EM crawls in the degrees of freedom, and a stream has few steps, so 1 / dof takes a Fisher scoring step."""

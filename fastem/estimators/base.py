@@ -24,7 +24,7 @@ from ..solving import Settings, WarmStart, solve
 from ..sources.distributed import by_rows
 from ..sources.sampling import fingerprints
 from ..sources.source import Rows, Source
-from ..sources.validation import LARGEST, InputRules, as_labels, is_lazy
+from ..sources.validation import LARGEST, Given, InputRules, as_labels, is_lazy
 from ..starts.choose import METHODS
 from ..starts.seeding import Seeding
 from .fits import Attributes, Fits
@@ -62,6 +62,7 @@ class BaseMixture(DensityMixin, BaseEstimator):
     converged_: bool
 
     _Fitted: ClassVar[type[Fitted]]
+    _optional: ClassVar[tuple[str, ...]] = ()  # attributes that only some fits have
     _ignored_overrides: ClassVar[str] = ""
     _failure: ClassVar[str] = (
         "A component collapsed, or the columns are collinear, so a covariance is singular. "
@@ -102,7 +103,7 @@ class BaseMixture(DensityMixin, BaseEstimator):
 
     # Fitting
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None, **arrays: Any) -> Self:
         """Fit the mixture by EM. If the fit fails, the estimator stays as it was.
 
         Parameters
@@ -115,21 +116,29 @@ class BaseMixture(DensityMixin, BaseEstimator):
             and the sample size is sum(w) ** 2 / sum(w ** 2).
         labels : array-like of shape (n_samples,), optional
             The component of each row where it is known, and -1 elsewhere.
+        **arrays
+            Others that belong to the rows, for a model that has them, such as `covariates`. Every method on rows then
+            takes the same.
         """
+        return self._fit(X, sample_weight, labels, arrays)
+
+    def _fit(self, X: Any, sample_weight: Any, labels: Any, arrays: Given) -> Self:
         with self._all_or_nothing():
             previous = self._previous()
             reader = self._fit_reader(previous)
             if labels is None:
-                source = reader.source(X, weights=sample_weight)
+                source = reader.source(X, weights=sample_weight, **arrays)
             else:
-                rows = reader.rows("A fit with labels", X, weights=sample_weight)
+                rows = reader.rows("A fit with labels", X, weights=sample_weight, **arrays)
                 source = rows.labelled(as_labels(labels, rows.summary.n_rows, self.n_components)[None])
             self._fit_source(source, previous)
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None) -> Array:
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None, **arrays: Any
+    ) -> Array:
         """`fit`, then `predict` on the same rows. Known `labels` are returned as they are."""
-        predicted = self.fit(X, y, sample_weight, labels=labels).predict(X)
+        predicted = self.fit(X, y, sample_weight, labels=labels, **arrays).predict(X, **arrays)
         if labels is None:
             return predicted
         known = as_labels(labels, len(predicted), self.n_components)
@@ -138,7 +147,8 @@ class BaseMixture(DensityMixin, BaseEstimator):
     def fit_blocks(self, source: Iterable[Any]) -> Self:
         """Exact EM on data that arrive in blocks, of which one is in memory at a time.
 
-        `source` must give the same blocks each time that it is iterated. A block is X, or (X, sample_weight).
+        `source` must give the same blocks each time that it is iterated. A block is X, (X, sample_weight), or a
+        dict of the arguments of `fit`.
         """
         with self._all_or_nothing():
             previous = self._previous()
@@ -159,19 +169,22 @@ class BaseMixture(DensityMixin, BaseEstimator):
         verbose: int = 0,
     ) -> Fits:  # fmt: skip
         """Fit every data set of the source. The estimator is only read."""
-        fingerprint = fingerprints(source)
+        given = {f"has_{name}": True for name, _ in source.summary.arrays}
         model, seeding, source = self._setup(source, previous, continuing)
+        fingerprint = fingerprints(source)
         tol = None if isinstance(self.tol, str) else self.tol / self._objective_unit(source)
         settings = Settings(tol, self.max_iter, self.n_init, self.init_params, self.accelerate, self._shrinkage())
         starts = seeding if previous is None else self._warm_start(model, source, previous, continuing, fingerprint)
         with fit_progress(type(self).__name__, verbose, self.verbose_interval) as progress:
             solution = solve(model, source, starts, settings, rng, progress)
-        return self._fits(model, source, solution, fingerprint)
+        fits = self._fits(model, source, solution, fingerprint)
+        fits.attributes["fitted_settings_"] |= given
+        return fits
 
     def _warm_start(
         self, model: MixtureModel, source: Source, previous: Fitted, continuing: bool, fingerprint: Array
     ) -> WarmStart:
-        parameters = model.pack(previous.parameters(model))
+        parameters = model.pack(previous.parameters(model), source.summary.n_sets)
         if continuing and previous.was_fitted:
             objective = -np.inf
         elif previous.is_same_problem(fingerprint, self._shrinkage()):
@@ -217,7 +230,7 @@ class BaseMixture(DensityMixin, BaseEstimator):
 
     def _previous(self, even_if_cold: bool = False) -> Fitted | None:
         """The fit that the next one starts from, if any."""
-        if not ((self.warm_start or even_if_cold) and "means_" in vars(self)):
+        if not ((self.warm_start or even_if_cold) and self._Fitted.main in vars(self)):
             return None
         fitted = self._fitted()
         fitted.require_continuable()
@@ -228,6 +241,8 @@ class BaseMixture(DensityMixin, BaseEstimator):
         return Reader(self, rules, None if previous is None else previous.width)
 
     def _publish(self, attributes: Attributes) -> None:
+        if "weights_" in attributes:  # a whole new fit
+            self._forget(*self._optional)
         for name, value in attributes.items():
             setattr(self, name, value)
 
@@ -259,28 +274,31 @@ class BaseMixture(DensityMixin, BaseEstimator):
 
     # Using a fit
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, **arrays: Any) -> Array:
         """The most probable component of each row: shape (n_samples,)."""
-        return self._evaluated(X, sweep.LABELS)
+        return self._evaluated(X, arrays, sweep.LABELS)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, **arrays: Any) -> Array:
         """The probability of each component for each row: shape (n_samples, n_components)."""
-        return self._evaluated(X, sweep.PROBABILITIES)
+        return self._evaluated(X, arrays, sweep.PROBABILITIES)
 
-    def predict_joint_log_proba(self, X: Any) -> Array:
+    def predict_joint_log_proba(self, X: Any, **arrays: Any) -> Array:
         """Log weight plus log density, for each row and component. Its softmax is `predict_proba`."""
-        return self._evaluated(X, sweep.LOG_JOINT)
+        return self._evaluated(X, arrays, sweep.LOG_JOINT)
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: Any, **arrays: Any) -> Array:
         """The log density of each row: shape (n_samples,)."""
-        return self._evaluated(X, sweep.SCORES)
+        return self._evaluated(X, arrays, sweep.SCORES)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **arrays: Any) -> float:
         """The mean log density of the rows, weighted by `sample_weight`. `y` is ignored.
 
         Here and in the criteria, X may also be a source of blocks, as for `fit_blocks`.
         """
-        return self._mean(X, sample_weight, _scores)[0]
+        return self._score(X, sample_weight, arrays)
+
+    def _score(self, X: Any, sample_weight: Any, arrays: Given) -> float:
+        return self._mean(X, sample_weight, arrays, _scores)[0]
 
     def statistics(self, X: Any, sample_weight: Any = None) -> Statistics:
         """Sums over any number of rows, each weighted by its responsibilities, from one pass.
@@ -317,19 +335,17 @@ class BaseMixture(DensityMixin, BaseEstimator):
             raise ValueError(f"{purpose} is for a mixture of one column, but this has {fitted.width}.")
         return fitted.univariate()
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Array, Array]:
-        """Draw rows (n_samples, n_features), grouped by component, and their components (n_samples,).
+    def sample(self, n_samples: int = 1, random_state: Any = None, **arrays: Any) -> tuple[Any, Array]:
+        """Draw rows (n_samples, n_features), and their components (n_samples,).
 
+        The rows are grouped by component, except those of latent classes.
         `random_state` seeds the draws, and by default is the model's.
         """
         fitted = self._fitted()
-        fitted.require_no_noise("sample")
+        fitted.rules.require_known(arrays)
         check_settings({"n_samples": n_samples}, {"n_samples": whole(1)})
         rng = generator(self.random_state if random_state is None else random_state)
-        draw = fitted.sampler()
-        counts = rng.multinomial(n_samples, fitted.weights / fitted.weights.sum())
-        rows = np.concatenate([draw(k, count, rng) for k, count in enumerate(counts) if count])
-        return rows, np.arange(fitted.k).repeat(counts)
+        return fitted.sample(n_samples, rng, arrays)
 
     def summary(self) -> Summary:
         """A readable table of the components, the criteria and the convergence."""
@@ -344,29 +360,42 @@ class BaseMixture(DensityMixin, BaseEstimator):
             check_settings(vars(self), {"n_jobs": JOBS})
         return Reader(self, fitted.rules, fitted.width)
 
-    def _evaluated(self, X: Any, want: int) -> Array:
+    def _evaluated(self, X: Any, arrays: Given, want: int) -> Array:
         fitted = self._fitted()
         shape = () if want in (sweep.LABELS, sweep.SCORES) else (fitted.n_outcomes,)
-        return self._for_rows(X, fitted, partial(fitted.evaluate, want=want), shape, is_whole=want == sweep.LABELS)
+        return self._for_rows(
+            X, arrays, fitted, partial(fitted.evaluate, want=want), shape, is_whole=want == sweep.LABELS
+        )
 
     def _for_rows(
-        self, X: Any, fitted: Fitted, function: Callable[[Rows], Array], shape: tuple[int, ...], is_whole: bool = False
+        self,
+        X: Any,
+        arrays: Given,
+        fitted: Fitted,
+        function: Callable[[Rows], Array],
+        shape: tuple[int, ...],
+        is_whole: bool = False,
     ) -> Array:
         """Results of this `shape` for each row, which are lazy if X is."""
         reader = self._reader(fitted)
         if is_lazy(X):
-            X, columns = by_rows(X)
+            X, columns = by_rows(X, fitted.rules)
+            fitted.rules.require_known(arrays)
             reader.check_columns(columns, X.shape[1])
             real = np.float32 if shape and X.dtype == np.float32 and fitted.is_float32 else np.float64
-            return evaluate_lazily(function, X, fitted.rules, np.empty((0, *shape), np.int64 if is_whole else real))
+            return evaluate_lazily(
+                function, X, arrays, fitted.rules, np.empty((0, *shape), np.int64 if is_whole else real)
+            )
         with np.errstate(all="ignore"):
-            results = list(reader.source(X).map(function))
+            results = list(reader.source(X, **arrays).map(function))
         return results[0] if len(results) == 1 else np.concatenate(results)
 
-    def _mean(self, X: Any, sample_weight: Any, per_row: Callable[[Fitted, Rows], Array]) -> tuple[float, float]:
+    def _mean(
+        self, X: Any, sample_weight: Any, arrays: Given, per_row: Callable[[Fitted, Rows], Array]
+    ) -> tuple[float, float]:
         """The weighted mean of a number for each row, and the sample size."""
         fitted = self._fitted()
-        source = self._reader(fitted).source_or_blocks(X, sample_weight)
+        source = self._reader(fitted).source_or_blocks(X, sample_weight, **arrays)
         mean = source.mean(partial(per_row, fitted), values_per_row=max(1, fitted.k // 8))
         return float(mean), float(source.summary.sample_size[0])
 

@@ -27,7 +27,7 @@ from ..starts.seeding import Seeding
 from .base import Setup
 from .fits import Attributes
 from .inputs import initial_weights_and_means
-from .likelihood import LikelihoodMixture
+from .updating import UpdatingMixture
 
 
 def _mean_log_base(family: ExponentialFamily, rows: Rows) -> Array:
@@ -42,7 +42,7 @@ def _columns(positions: Array, x: Any) -> Any:
     return x[:, positions]
 
 
-class ExponentialMixture(LikelihoodMixture):
+class ExponentialMixture(UpdatingMixture):
     """A mixture on the linear kernel."""
 
     family: ExponentialFamily

@@ -21,10 +21,10 @@ from . import elliptical
 from .base import Setup
 from .fits import Attributes
 from .inputs import initial_weights_and_means
-from .likelihood import LikelihoodMixture
+from .updating import UpdatingMixture
 
 
-class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LikelihoodMixture):
+class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UpdatingMixture):
     """A mixture of factor analysers, for wide data. Time and memory grow with the columns, not their square.
 
     Component j has the covariance `loadings_[j] @ loadings_[j].T + diag(noise_variances_[j])`.
@@ -48,7 +48,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Likelihoo
     noise_type: str
 
     _Fitted = FittedFactors
-    _allowed: ClassVar[dict[str, Allowed]] = LikelihoodMixture._allowed | {
+    _allowed: ClassVar[dict[str, Allowed]] = UpdatingMixture._allowed | {
         "n_factors": whole(1),
         "noise_type": one_of("diag", "spherical"),
         "reg_covar": elliptical.ALLOWED["reg_covar"],
@@ -126,4 +126,4 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Likelihoo
     def transform(self, X: Any) -> Array:
         """The mean of each row's factors, under its most probable component: shape (n_samples, n_factors)."""
         fitted = self._fitted()
-        return self._for_rows(X, fitted, fitted.factors_of, (fitted.n_factors,))
+        return self._for_rows(X, {}, fitted, fitted.factors_of, (fitted.n_factors,))

@@ -24,12 +24,12 @@ from .base import Setup
 from .conditioning import Distribution
 from .fits import Attributes, attributes_of
 from .inputs import generator
-from .likelihood import LikelihoodMixture
+from .updating import UpdatingMixture
 
 _INITIAL = {"weights": "weights_init", "means": "means_init", "covariances": "precisions_init"}
 
 
-class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
+class GaussianMixture(UpdatingMixture, mixture.GaussianMixture):
     """A Gaussian mixture fitted by EM: a drop-in for scikit-learn's.
 
     Parameters
@@ -128,9 +128,10 @@ class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
     noise: bool | float
 
     _Fitted = FittedGaussian
-    _failure = LikelihoodMixture._failure + " A number for noise may also be so high that it takes every row."
+    _optional = ("noise_weight_", "noise_log_density_")
+    _failure = UpdatingMixture._failure + " A number for noise may also be so high that it takes every row."
     _allowed: ClassVar[dict[str, Allowed]] = {
-        **LikelihoodMixture._allowed,
+        **UpdatingMixture._allowed,
         **elliptical.ALLOWED,
         "covariance_type": COVARIANCE_TYPES,
         "missing": one_of("raise", "marginalize"),
@@ -195,11 +196,6 @@ class GaussianMixture(LikelihoodMixture, mixture.GaussianMixture):
             attributes["weights_"] = (weights * (1 - noise_weight)).astype(weights.dtype)
             attributes |= {"noise_weight_": noise_weight[:, 0], "noise_log_density_": model.mixing.log_densities}
         return attributes
-
-    def _publish(self, attributes: Attributes) -> None:
-        if "weights_" in attributes:
-            self._forget("noise_weight_", "noise_log_density_")  # of an earlier fit
-        super()._publish(attributes)
 
     def _n_parameters(self) -> int:
         fitted = self._fitted()

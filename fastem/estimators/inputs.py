@@ -1,5 +1,7 @@
 """An estimator's data, in any container, as a source whose columns are those of its fit."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +10,15 @@ from sklearn.utils.validation import validate_data
 
 from ..checks import as_distribution, as_parameter
 from ..components.batches import Named
-from ..sources.blocks import Blocks, BlockSource, Slices, is_block_source, is_on_disk
-from ..sources.distributed import DaskBlocks
+from ..sources.blocks import Blocks, BlockSource, Slices, is_block_source, is_on_disk, unchecked_tables
+from ..sources.codebook import Coded
+from ..sources.distributed import DaskBlocks, of_each_block
 from ..sources.source import Rows, Source
-from ..sources.validation import InputRules, as_matrix, as_rows, is_lazy
+from ..sources.survey import Survey, codebook_from, survey
+from ..sources.validation import Given, InputRules, as_matrix, as_rows, is_lazy
+
+# What a reader records of a new fit's columns, beside their number.
+COLUMN_ATTRIBUTES = "feature_names_in_", "covariate_names_in_", "families_", "categories_", "frame_library_"
 
 
 class Reader(NamedTuple):
@@ -34,36 +41,69 @@ class Reader(NamedTuple):
             raise ValueError(f"X has {width} features, but {name} is expecting {self.width} features as input.")
 
     def source(self, X: Any, **arrays: Any) -> Source:
+        self.check_arrays(arrays)
         if is_lazy(X):
-            return self._checked(DaskBlocks(X, arrays, self.rules))
+            rules = self._rules_for(lambda look: of_each_block(look, X, self.rules))
+            return self._checked(DaskBlocks(X, arrays, rules))
         if is_on_disk(X):
             return self.blocks(Slices(X, arrays))
         return self._in_memory(X, arrays)
 
     def blocks(self, blocks: Any) -> Source:
-        return self._checked(Blocks(blocks, self.rules))
+        return self._checked(Blocks(blocks, self._rules_for(lambda look: map(look, unchecked_tables(blocks)))))
 
-    def source_or_blocks(self, X: Any, sample_weight: Any) -> Source:
+    def source_or_blocks(self, X: Any, sample_weight: Any, **arrays: Any) -> Source:
         if not is_block_source(X):
-            return self.source(X, weights=sample_weight)
-        if sample_weight is not None:
-            raise ValueError("sample_weight cannot go with a source of blocks. Make each block (X, sample_weight).")
+            return self.source(X, weights=sample_weight, **arrays)
+        for name, values in {"sample_weight": sample_weight, **arrays}.items():
+            if values is not None:
+                raise ValueError(
+                    f"{name} cannot go with a source of blocks. Make each block a dict, with X and {name}."
+                )
         return self.blocks(X)
 
     def rows(self, purpose: str, X: Any, **arrays: Any) -> Rows:
         """For a `purpose` that needs them all at once."""
+        self.check_arrays(arrays)
         if is_lazy(X) or (is_on_disk(X) and not isinstance(X, np.ndarray)):
             raise ValueError(f"{purpose} needs X in memory or memory-mapped, not in HDF5, Zarr or Dask.")
         return self._in_memory(np.asarray(X) if isinstance(X, np.memmap) else X, arrays)
+
+    def matrix(self, X: Any) -> Any:
+        """Its values are not checked yet."""
+        if isinstance(X, Coded):
+            self.estimator._publish(X.codebook.attributes() | {"n_features_in_": X.shape[1]})
+            return X.values
+        x = as_matrix(X, self._rules_for(lambda look: [look(X)]))
+        self.check_columns(X, x.shape[1])
+        return x
+
+    def _rules_for(self, look_at_blocks: Callable[[Callable[[Any], Survey]], Iterable[Survey]]) -> InputRules:
+        """A new fit to a table first makes its codebook, and records that on the estimator."""
+        families = self.rules.families
+        if families is None or self.width is not None:
+            return self.rules
+        codebook = codebook_from(families, look_at_blocks(partial(survey, families)))
+        self.estimator._publish(codebook.attributes())
+        return self.rules._replace(codebook=codebook)
+
+    def check_arrays(self, arrays: Given) -> None:
+        self.rules.require_known(arrays)
+        if "covariates" not in self.rules.arrays:
+            return
+        names = [str(name) for name in getattr(arrays.get("covariates"), "columns", ())]
+        fitted_names = getattr(self.estimator, "covariate_names_in_", [])
+        if self.width is None:
+            self.estimator.covariate_names_in_ = names
+        elif names and fitted_names and names != fitted_names:
+            raise ValueError(f"The covariates are {names}, but those of the fit were {fitted_names}.")
 
     def _checked(self, source: BlockSource) -> Source:
         self.check_columns(source.first, source.summary.n_features)
         return source
 
-    def _in_memory(self, X: Any, arrays: dict[str, Any]) -> Rows:
-        x = as_matrix(X, self.rules)
-        self.check_columns(X, x.shape[1])
-        rows = as_rows(x, self.rules, arrays)
+    def _in_memory(self, X: Any, arrays: Given) -> Rows:
+        rows = as_rows(self.matrix(X), self.rules, arrays)
         if not rows.summary.counted[0]:
             raise ValueError("sample_weight is zero for every row.")
         return rows

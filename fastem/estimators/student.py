@@ -15,10 +15,10 @@ from ..starts.seeding import GaussianSeeding
 from . import elliptical
 from .base import Setup
 from .fits import Attributes
-from .likelihood import LikelihoodMixture
+from .updating import UpdatingMixture
 
 
-class StudentTMixture(LikelihoodMixture):
+class StudentTMixture(UpdatingMixture):
     """A mixture of multivariate Student-t densities, whose heavy tails absorb outliers.
 
     Parameters and attributes not listed here are `GaussianMixture`'s.
@@ -40,7 +40,7 @@ class StudentTMixture(LikelihoodMixture):
     degrees_of_freedom_: Array
 
     _Fitted = FittedStudent
-    _allowed: ClassVar[dict[str, Allowed]] = LikelihoodMixture._allowed | elliptical.ALLOWED
+    _allowed: ClassVar[dict[str, Allowed]] = UpdatingMixture._allowed | elliptical.ALLOWED
 
     def __init__(
         self,

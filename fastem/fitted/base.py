@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..components.batches import Array, Named
 from ..components.prior import Prior
 from ..models.mixture import MixtureModel
 from ..sources.source import Rows, Source
-from ..sources.validation import InputRules
+from ..sources.validation import Given, InputRules
 from .univariate import Univariate
 
 Sampler = Callable[[int, int, np.random.Generator], Array]  # (component, n_samples, rng)
@@ -28,20 +29,26 @@ class Statistics(NamedTuple):
 class Fitted(ABC):
     """A snapshot of an estimator's `attributes` and settings. `name` is its class's, and `rules` say what it takes."""
 
+    main = "means_"  # the attribute (k, d) that sets the shapes of the others
+
     def __init__(self, name: str, attributes: Mapping[str, Any], rules: InputRules) -> None:
-        if "means_" not in attributes:
+        if self.main not in attributes:
             raise NotFittedError(f"This {name} has no parameters yet: call fit first.")
         self.name = name
         self.attributes = dict(attributes)
         self.rules = rules
         self.recorded = attributes.get("fitted_settings_", {})
-        self.means = np.asarray(attributes["means_"], float)
-        if self.means.ndim != 2 or not self.means.size:
-            raise ValueError(f"means_ must have a row for each component, but has shape {self.means.shape}.")
-        self.k, self.d = self.means.shape
+        shape = np.shape(attributes[self.main])
+        if len(shape) != 2 or 0 in shape:
+            raise ValueError(f"{self.main} must have a row for each component, but has shape {shape}.")
+        self.k, self.d = shape
         self.weights = self.array("weights_", (self.k,))
         if not self.weights.min() >= 0:
             raise ValueError("weights_ must not be negative or NaN.")
+
+    @cached_property
+    def means(self) -> Array:
+        return self.array("means_", (self.k, self.d))
 
     def updated(self, attributes: Mapping[str, Any]) -> Self:
         return type(self)(self.name, self.attributes | dict(attributes), self.rules)
@@ -49,11 +56,11 @@ class Fitted(ABC):
     def array(self, name: str, *shapes: tuple[int, ...]) -> Array:
         """A public attribute that has one of these shapes."""
         if name not in self.attributes:
-            raise ValueError(f"This {self.name} has means_ but no {name}. Set all its parameters, or none.")
+            raise ValueError(f"This {self.name} has {self.main} but no {name}. Set all its parameters, or none.")
         values = np.asarray(self.attributes[name], float)
         if values.shape not in shapes:
             raise ValueError(
-                f"{name} has shape {values.shape}, but means_ of shape {self.means.shape} and the settings "
+                f"{name} has shape {values.shape}, but {self.main} of shape {self.k, self.d} and the settings "
                 f"need {shapes[0]}."
             )
         return values
@@ -74,7 +81,7 @@ class Fitted(ABC):
 
     @property
     def is_float32(self) -> bool:
-        return getattr(self.attributes["means_"], "dtype", None) == np.float32
+        return getattr(self.attributes[self.main], "dtype", None) == np.float32
 
     @property
     def width(self) -> int:
@@ -98,19 +105,34 @@ class Fitted(ABC):
     def evaluate(self, rows: Rows, want: int) -> Array:
         """One of the sweep's results for each row."""
 
-    @abstractmethod
-    def statistics(self, source: Source) -> Statistics: ...
+    def statistics(self, source: Source) -> Statistics:
+        raise ValueError(f"{self.name} has no statistics, since sums and squares do not suffice to fit it.")
 
     def no_statistics(self) -> Statistics:
         """Those of no rows."""
-        return Statistics(np.zeros(self.k), np.zeros(self.means.shape), None)
+        return Statistics(np.zeros(self.k), np.zeros((self.k, self.d)), None)
 
-    @abstractmethod
     def univariate(self) -> Univariate:
         """The distribution of its first column."""
+        raise ValueError(f"cdf and ppf are not known for a {self.name}.")
 
     @abstractmethod
-    def sampler(self) -> Sampler: ...
+    def sample(self, n_samples: int, rng: np.random.Generator, arrays: Given) -> tuple[Any, Array]:
+        """New rows as the user would hold them, and their components."""
+
+    def _grouped_sample(self, draw: Sampler, n_samples: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        counts = rng.multinomial(n_samples, self.weights / self.weights.sum())
+        rows = np.concatenate([draw(k, count, rng) for k, count in enumerate(counts) if count])
+        return rows, np.arange(self.k).repeat(counts)
+
+    def resample(self, rows: Rows, rng: np.random.Generator) -> tuple[Any, Named]:
+        """X and its arrays, drawn anew, with cells missing where these rows have them."""
+        x = rng.permutation(self.sample(rows.summary.n_rows, rng, {})[0])
+        return np.where(np.isnan(rows.matrix()), np.nan, x) if rows.summary.has_missing else x, {}
+
+    def profiles(self) -> dict[str, Array] | None:
+        """For a summary that has a column for each component: the label of each row, and its numbers."""
+        return None
 
     @abstractmethod
     def parameters(self, model: MixtureModel) -> Named:
@@ -145,6 +167,13 @@ class Fitted(ABC):
     def estimates(self, order: Array) -> dict[str, Array]:
         """The parameters in their public shapes, with the components in this order."""
         return {"weights": self.weights[order], "means": self.means[order]}
+
+    def column_names(self, most: int | None = None) -> list[str]:
+        """Those of the columns of its `main` attribute."""
+        names = self.attributes.get("feature_names_in_", ())
+        if len(names) == self.d:
+            return [str(name) for name in names[:most]]
+        return [f"x{j}" for j in range(self.d)[:most]]
 
     def description(self) -> str:
         return f"{self.k} components, {self.d} columns"

@@ -21,7 +21,7 @@ from ..models.mixing import Dirichlet, StickBreaking
 from ..models.mixture import MixtureModel
 from ..models.noise import require_complete
 from ..sources.source import DataSummary, Rows, Source
-from ..sources.validation import as_rows, grouped_by_pattern
+from ..sources.validation import Given, as_rows, grouped_by_pattern
 from .base import Fitted, Sampler, Statistics
 from .univariate import Univariate
 
@@ -75,6 +75,13 @@ class FittedElliptical(Fitted):
     def noise_weight(self) -> Array:
         """(1, 1), and above 0."""
         return np.full((1, 1), max(self.array("noise_weight_", ()), EMPTY))
+
+    @abstractmethod
+    def _sampler(self) -> Sampler: ...
+
+    def sample(self, n_samples: int, rng: np.random.Generator, arrays: Given) -> tuple[Array, Array]:
+        self.require_no_noise("sample")
+        return self._grouped_sample(self._sampler(), n_samples, rng)
 
     def univariate(self) -> Univariate:
         normals = self.normals(sweep.SCORES)
@@ -156,7 +163,7 @@ class FittedGaussian(FittedElliptical):
             squares = squares.sum(axis=0 if structure.name == "tied" else 1)
         return Statistics(counts, sums, squares.reshape(structure.public_shape))
 
-    def sampler(self) -> Sampler:
+    def _sampler(self) -> Sampler:
         is_diagonal = self.structure.diagonal
         (covariances,) = self.covariances
         roots = np.sqrt(covariances) if is_diagonal else np.linalg.cholesky(covariances).swapaxes(1, 2)
@@ -210,11 +217,10 @@ class FittedStudent(FittedGaussian):
     def normals(self, want: int) -> Normals:
         return StudentNormals(super().normals(want), self.dof[None])
 
-    def statistics(self, source: Source) -> Statistics:
-        raise ValueError(f"{self.name} has no statistics: sums and squares do not suffice for a Student-t density.")
+    statistics = Fitted.statistics
 
-    def sampler(self) -> Sampler:
-        gaussian = super().sampler()
+    def _sampler(self) -> Sampler:
+        gaussian = super()._sampler()
 
         def draw(k: int, count: int, rng: np.random.Generator) -> Array:
             deviations = gaussian(k, count, rng) - self.means[k]

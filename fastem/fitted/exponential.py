@@ -14,8 +14,8 @@ from ..kernels import sweep
 from ..kernels.job import Job
 from ..models.mixture import MixtureModel
 from ..sources.source import DataSummary, Rows, Source
-from ..sources.validation import InputRules
-from .base import Fitted, Sampler, Statistics
+from ..sources.validation import Given, InputRules
+from .base import Fitted, Statistics
 from .univariate import Univariate
 
 
@@ -93,9 +93,9 @@ class FittedExponential(Fitted):
             raise ValueError(f"cdf and ppf are not known for the family {type(self.family).__name__}.")
         return Univariate(self.weights, distribution(self.means[:, 0]), is_discrete=True)
 
-    def sampler(self) -> Sampler:
+    def sample(self, n_samples: int, rng: np.random.Generator, arrays: Given) -> tuple[Array, Array]:
         means = self.mean_statistics()
-        return lambda k, count, rng: self.family.sample(means[k], count, rng)
+        return self._grouped_sample(lambda k, count, rng: self.family.sample(means[k], count, rng), n_samples, rng)
 
     def parameters(self, model: MixtureModel) -> Named:
         return {"weights": self.weights[None], "means": used_columns(model).narrowed(self.mean_statistics()[None])}

@@ -62,7 +62,7 @@ class FittedFactors(FittedElliptical):
                 factors[picks] = (x[picks] - self.means[k]) @ regressions[k].T
         return factors
 
-    def sampler(self) -> Sampler:
+    def _sampler(self) -> Sampler:
         scales = np.sqrt(self.covariances.noise[0])
 
         def draw(k: int, count: int, rng: np.random.Generator) -> Array:

@@ -12,6 +12,7 @@ from .base import Fitted
 from .elliptical import FittedElliptical
 
 MOST_COLUMNS = 8  # about what a wide terminal shows
+MOST_PROFILES = 200  # rows, which is a few screens
 
 
 class Summary(str):
@@ -19,14 +20,6 @@ class Summary(str):
 
     def __repr__(self) -> str:
         return str(self)
-
-
-def column_names(fitted: Fitted, most: int | None = None) -> list[str]:
-    """Those of the columns of its means."""
-    names = fitted.attributes.get("feature_names_in_", ())
-    if len(names) == fitted.d:
-        return [str(name) for name in names[:most]]
-    return [f"x{j}" for j in range(fitted.d)[:most]]
 
 
 def _shrinkage(fit: dict[str, Any]) -> Iterator[str]:
@@ -60,6 +53,26 @@ def _account(fit: dict[str, Any], n_parameters: int | None) -> Iterator[str]:
         yield _criteria(fit, n_parameters)
 
 
+def _printable(name: str) -> str:
+    return name if name.isprintable() else repr(name)
+
+
+def _aligned(table: list[list[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ("  ".join(map(str.rjust, row, widths)) for row in table)
+
+
+def _profile_table(profiles: dict[str, np.ndarray]) -> Iterator[str]:
+    """With a column for each component."""
+    table = [["", *map(str, range(len(profiles["weight"])))]]
+    for label, values in list(profiles.items())[:MOST_PROFILES]:
+        decimals = "#.4g" if 0 < abs(values).max() < 0.01 or abs(values).max() >= 1e6 else ".3f"
+        table.append([_printable(label), *(f"{value:{decimals}}" for value in values)])
+    yield from _aligned(table)
+    if len(profiles) > MOST_PROFILES:
+        yield f"{len(profiles) - MOST_PROFILES} more rows are not shown."
+
+
 def _table(fitted: Fitted) -> Iterator[str]:
     cells = [[f"{mean:.5g}" for mean in means] for means in fitted.means[:, :MOST_COLUMNS]]
     note = "Means."
@@ -71,11 +84,10 @@ def _table(fitted: Fitted) -> Iterator[str]:
         note += f" {fitted.d - MOST_COLUMNS} more columns are not shown."
 
     leading = fitted.leading_columns()
-    names = [name if name.isprintable() else repr(name) for name in column_names(fitted, MOST_COLUMNS)]
+    names = list(map(_printable, fitted.column_names(MOST_COLUMNS)))
     table = [["", *leading, *names]]
     table += [[str(k), *(f"{values[k]:.4f}" for values in leading.values()), *cells[k]] for k in range(fitted.k)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    yield from ("  ".join(map(str.rjust, row, widths)) for row in table)
+    yield from _aligned(table)
     yield note
     if fitted.has_noise:
         yield f"Noise has the other {fitted.attributes['noise_weight_']:.4f} of the weight."
@@ -85,4 +97,5 @@ def summarise(fitted: Fitted, n_parameters: int | None) -> Summary:
     """A fit that maximised no likelihood has no `n_parameters`, and no criteria."""
     title = f"{fitted.name}: {fitted.description()}"
     account = _account(fitted.attributes, n_parameters) if "sample_size_" in fitted.attributes else ()
-    return Summary("\n".join([title, *account, "", *_table(fitted)]))
+    profiles = fitted.profiles()
+    return Summary("\n".join([title, *account, "", *(_profile_table(profiles) if profiles else _table(fitted))]))

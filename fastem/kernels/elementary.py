@@ -43,7 +43,7 @@ def _format(vector: Any) -> tuple[bool, int, Any]:
 
 
 def exp(x: Block, floor: float) -> Block:
-    """exp(x) for x <= 0, and exactly 0 below `floor`, which keeps slow denormals out of the sums."""
+    """exp(x) for x that does not overflow, and exactly 0 below `floor`, which keeps slow denormals out of the sums."""
     return np.where(x > floor, np.exp(x), 0)
 
 

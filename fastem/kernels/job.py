@@ -7,6 +7,7 @@ import numpy as np
 
 from .fields import Layout, Named, Shapes
 from .kernel import Kernel
+from .product import Product, side_by_side
 from .tiles import Array
 
 FLOAT32: np.dtype = np.dtype(np.float32)
@@ -58,6 +59,19 @@ class Job(NamedTuple):
         """It takes over this job's parameters."""
         self.fields["noise"][:] = log_joint
         return self._replace(noise=log_joint)
+
+    def without_noise(self) -> "Job":
+        return self.with_noise(np.array(-np.inf))._replace(noise=None)
+
+    def beside(self, other: "Job") -> "Job":
+        """One job whose log densities are the sums of both. The other's columns follow this one's."""
+        kernel = Product(self.kernel, other.kernel, self.d)
+        d = self.d + other.d
+        constant = self.constant + other.constant
+        own = self.fields
+        fields = own | side_by_side(own, other.fields) | {"constant": constant, "boundary": np.empty(0)}
+        parameter_layout, sum_layout = layouts(kernel, self.k, d, self.precision)
+        return Job(kernel, d, parameter_layout, sum_layout, parameter_layout.pack(fields), constant, self.set_index)
 
     @property
     def k(self) -> int:

@@ -3,12 +3,17 @@
 import numpy as np
 
 from . import cholesky, kmeans, partial_sums, rotations, shortlists, sweep
+from .categorical import Categorical
+from .cells import CountCells, NormalCells
 from .diagonal import Diagonal
 from .full import Full
 from .jit import COMPILING
 from .linear import Linear, SparseLinear
+from .logit import Logit
 from .low_rank import LowRank
 from .missing import Missing
+from .product import Product
+from .regression import BinomialRegression, GaussianRegression, PoissonRegression
 from .spherical import Spherical
 from .student import HeavyTailed, IndependentTails
 from .threads import in_parallel
@@ -27,6 +32,12 @@ DENSE_KERNELS = (
     Linear(),
 )
 SPARSE_KERNELS = (SparseLinear(),)
+TABLE_KERNELS = (  # in float64 alone, and also beside a `Logit`
+    Product(Categorical(), Product(NormalCells(), CountCells(), 0), 0),
+    GaussianRegression(),
+    PoissonRegression(),
+    BinomialRegression(),
+)
 
 
 def precompile(float32: bool = True) -> None:
@@ -47,7 +58,8 @@ def precompile(float32: bool = True) -> None:
     if float32:
         dense += [("f", "f"), ("f", "d")]
     sparse = [(f"csr_{np.dtype(index).char}", "d") for index in (np.int32, np.int64)]
-    for kernels, kinds in (DENSE_KERNELS, dense), (SPARSE_KERNELS, sparse):
+    tables = [*TABLE_KERNELS, *(Product(kernel, Logit(), 0) for kernel in TABLE_KERNELS)]
+    for kernels, kinds in (DENSE_KERNELS, dense), (SPARSE_KERNELS, sparse), (tables, dense[:1]):
         for kernel in kernels:
             for data, precision in kinds:
                 for is_truncated in {False, kernel.truncates}:

@@ -10,8 +10,10 @@ from ..components.batches import Array, Named, shares_of
 from ..components.prior import Prior
 from ..kernels.fields import Shapes
 from ..kernels.job import Job
-from ..sources.source import Sweepable
+from ..sources.less_noise import LessNoise
+from ..sources.source import Rows, Sweepable
 
+CERTAIN = 1e30  # a log joint by which noise takes every row that has no label
 Concentration = tuple[Array, ...]  # (mixtures, k) each
 
 
@@ -19,6 +21,8 @@ class Mixing:
     """Plain weights, fitted by maximum likelihood. Other mixings change some of this."""
 
     is_variational = False
+    is_penalised = False  # whether its objective is below the log-likelihood
+    may_overshoot = False
     shared: tuple[str, ...] = ()  # the parameters that belong to no one component
 
     def shapes(self, k: int) -> Shapes:
@@ -28,9 +32,11 @@ class Mixing:
         """The parameters of a start, in which the components have these shares of the rows."""
         return {"weights": shares}
 
-    def for_start(self, labelled: Sweepable) -> Sweepable:
-        """The labelled rows to which the components of a start are fitted."""
-        return labelled
+    def for_start(self, labelled: Rows) -> Sweepable:
+        """The rows to which the components of a start are fitted: those that have labels."""
+        if labelled.arrays["labels"].min() >= 0:
+            return labelled
+        return LessNoise(labelled, lambda job: job.with_noise(np.full((len(job.constant), 1), CERTAIN)))
 
     def log_weights(self, parameters: Named, set_index: Array) -> Array:
         """What each component's log joint gets from the mixing."""
@@ -58,7 +64,7 @@ class Mixing:
         """Its own statistics, as `Components.blend` gives theirs, and the step that theirs must take."""
         return {}, step
 
-    def maximise(self, statistics: Named, parameters: Named) -> Named:
+    def maximise(self, statistics: Named, parameters: Named, set_index: Array) -> Named:
         return {"weights": statistics["shares"]}
 
     def constrain(self, proposals: Named, plain: Named) -> None:
@@ -66,13 +72,13 @@ class Mixing:
         weights = np.maximum(proposals["weights"], 0.1 * plain["weights"])
         np.divide(weights, np.add.reduce(weights, 1, keepdims=True), out=proposals["weights"])
 
-    def scales(self, parameters: Named) -> Named:
+    def scales(self, parameters: Named, set_index: Array) -> Named:
         """The root of the Fisher information, which stays finite for an empty component."""
         return {"weights": 1 / (np.sqrt(parameters["weights"]) + 1e-3)}
 
 
 class FixedWeights(Mixing):
-    def maximise(self, statistics: Named, parameters: Named) -> Named:
+    def maximise(self, statistics: Named, parameters: Named, set_index: Array) -> Named:
         return {"weights": parameters["weights"]}
 
     def constrain(self, proposals: Named, plain: Named) -> None:

@@ -36,10 +36,8 @@ class MixtureModel:
 
     def job(self, parameters: Array, set_index: Array, summary: DataSummary) -> Job:
         named = self.unpack(parameters)
-        return self.mixing.job(self._components_job(named, set_index, summary), named)
-
-    def _components_job(self, named: Named, set_index: Array, summary: DataSummary) -> Job:
-        return self.components.job(named, self.mixing.log_weights(named, set_index), set_index, summary)
+        log_weights = self.mixing.log_weights(named, set_index)
+        return self.mixing.job(self.components.job(named, log_weights, set_index, summary), named)
 
     def e_step(
         self, source: Sweepable, parameters: Array, set_index: Array, prior: Prior | None = None
@@ -50,7 +48,7 @@ class MixtureModel:
     def m_step(self, statistics: Named, parameters: Array, set_index: Array, prior: Prior | None = None) -> Array:
         named = self.unpack(parameters)
         statistics = statistics | {"shares": shares_of(statistics["counts"])}
-        weights = self.mixing.maximise(statistics, named)
+        weights = self.mixing.maximise(statistics, named, set_index)
         prior = prior and self._for_components(prior, statistics)
         return self.pack(weights | self.components.maximise(statistics, named, set_index, prior))
 
@@ -61,10 +59,10 @@ class MixtureModel:
 
     def partition(self, rows: Rows, parameters: Array, set_index: Array) -> Array:
         """Each row's best component, which is never the noise: (mixtures, rows)."""
-        return rows.evaluate(self._components_job(self.unpack(parameters), set_index, rows.summary), sweep.LABELS)
+        return rows.evaluate(self.job(parameters, set_index, rows.summary).without_noise(), sweep.LABELS)
 
     def from_labels(self, rows: Rows, labels: Array, set_index: Array, given: Named | None = None) -> Array:
-        """A start for each row of `labels`, which puts every row of data in one component, or -1 for noise."""
+        """A start for each row of `labels`, which puts every row of data in one component, or leaves it out by -1."""
         if self.is_bulky and len(labels) > 1:
             each = zip(labels[:, None], set_index[:, None], strict=True)
             return np.concatenate([self.from_labels(rows, *one, given) for one in each])
@@ -106,9 +104,9 @@ class MixtureModel:
         self.components.constrain(named, named_plain, set_index)
         return proposals
 
-    def scales(self, parameters: Array) -> Array:
+    def scales(self, parameters: Array, set_index: Array) -> Array:
         named = self.unpack(parameters)
-        return self.pack(self.mixing.scales(named) | self.components.scales(named))
+        return self.pack(self.mixing.scales(named, set_index) | self.components.scales(named, set_index))
 
     def feasible(self, parameters: Array, set_index: Array) -> Array:
         """Starts, moved inside any bounds that the M-step keeps to."""

@@ -1,7 +1,5 @@
 """A noise component (Banfield and Raftery, 1993): a constant density, which takes the rows that no cluster explains."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ..components.base import Components
@@ -10,12 +8,12 @@ from ..components.columns import Columns
 from ..components.prior import Prior
 from ..components.volume import log_volumes
 from ..kernels.fields import Shapes
-from ..kernels.job import FIRST_COUNT, NOISE_SUM, Job
+from ..kernels.job import Job
+from ..sources.less_noise import LessNoise
 from ..sources.source import DataSummary, Source, Sweepable
 from .mixing import Mixing
 
 FIRST_WEIGHT = 0.1  # enough that far rows leave their clusters in the first step
-CERTAIN = 1e30  # a log joint that takes every row which has no label
 
 
 def require_complete(summary: DataSummary) -> None:
@@ -42,9 +40,6 @@ class Noise(Mixing):
     def first(self, shares: Array) -> Named:
         return self.among.first(shares) | {"noise_weight": np.full((len(shares), 1), FIRST_WEIGHT)}
 
-    def for_start(self, labelled: Sweepable) -> Sweepable:
-        return _LessNoise(labelled, lambda job: job.with_noise(np.full((len(job.constant), 1), CERTAIN)))
-
     def log_weights(self, parameters: Named, set_index: Array) -> Array:
         return self.among.log_weights(parameters, set_index) + np.log1p(-parameters["noise_weight"])
 
@@ -54,7 +49,7 @@ class Noise(Mixing):
     def expect(
         self, components: Components, source: Sweepable, parameters: Named, set_index: Array, prior: Prior | None
     ) -> tuple[Array, Named | None]:
-        swept = _LessNoise(source, lambda job: self.job(job, parameters))
+        swept = LessNoise(source, lambda job: self.job(job, parameters))
         objective, statistics = super().expect(components, swept, parameters, set_index, prior)
         return objective, statistics and statistics | {"noise": swept.noise}
 
@@ -68,19 +63,19 @@ class Noise(Mixing):
         noise = old["noise"] + step * (new["noise"] - old["noise"])
         return {"noise": noise}, blended_counts(1 - old["noise"], 1 - new["noise"], step)[1]
 
-    def maximise(self, statistics: Named, parameters: Named) -> Named:
+    def maximise(self, statistics: Named, parameters: Named, set_index: Array) -> Named:
         """The noise never quite empties, so that an outlier among new rows is still called one."""
         noise_weight = statistics["noise"].clip(EMPTY, 1 - EMPTY)
-        return self.among.maximise(statistics, parameters) | {"noise_weight": noise_weight}
+        return self.among.maximise(statistics, parameters, set_index) | {"noise_weight": noise_weight}
 
     def constrain(self, proposals: Named, plain: Named) -> None:
         self.among.constrain(proposals, plain)
         safe = plain["noise_weight"]
         np.clip(proposals["noise_weight"], 0.1 * safe, 0.9 + 0.1 * safe, out=proposals["noise_weight"])
 
-    def scales(self, parameters: Named) -> Named:
-        noise_weight = super().scales({"weights": parameters["noise_weight"]})["weights"]
-        return self.among.scales(parameters) | {"noise_weight": noise_weight}
+    def scales(self, parameters: Named, set_index: Array) -> Named:
+        noise_weight = super().scales({"weights": parameters["noise_weight"]}, set_index)["weights"]
+        return self.among.scales(parameters, set_index) | {"noise_weight": noise_weight}
 
 
 def with_noise(among: Mixing, noise: bool | float, source: Source, columns: Columns) -> Mixing:
@@ -96,21 +91,3 @@ def with_noise(among: Mixing, noise: bool | float, source: Source, columns: Colu
 def noise_parameters(noise: bool | float) -> int:
     """Its weight is one. A density that is measured on the data is another."""
     return bool(noise) * (2 if isinstance(noise, bool | np.bool_) else 1)
-
-
-class _LessNoise:
-    """A source whose sums are averaged over the rows that are not noise. It keeps the share that were."""
-
-    noise: Array
-
-    def __init__(self, source: Sweepable, add_noise: Callable[[Job], Job]) -> None:
-        self.source = source
-        self.summary = source.summary
-        self.add_noise = add_noise
-
-    def sweep(self, job: Job) -> Array:
-        sums = self.source.sweep(self.add_noise(job))
-        self.noise = sums[:, NOISE_SUM, None]
-        rest = sums[:, FIRST_COUNT : FIRST_COUNT + job.k].sum(axis=1, keepdims=True)
-        sums[:, FIRST_COUNT:] /= np.where(rest > 0, rest, 1)
-        return sums

@@ -29,6 +29,7 @@ class Problem:
     def __init__(self, model: MixtureModel, source: Source, set_index: Array, prior: Prior | None = None) -> None:
         self.model = model
         self.source = source
+        self.may_overshoot = model.components.may_overshoot or model.mixing.may_overshoot
         self.swept: Sweepable = source
         self.share_met = 1.0  # of the components, by each row
         self.set_index = set_index
@@ -79,7 +80,7 @@ class Problem:
         return self.model.constrain(proposals, plain, self._sets_of(active))
 
     def scales(self, parameters: Array, active: Array) -> Array:
-        return self.model.scales(parameters)
+        return self.model.scales(parameters, self._sets_of(active))
 
     def log_prior(self, parameters: Array) -> Array:
         """For each row."""
@@ -103,4 +104,4 @@ def safeguard(model: MixtureModel, source: Source, parameters: Array, set_index:
     if not model.shrinkage.needs_safeguard:
         return None
     prior, statistics = suited_prior(model, source, parameters, set_index, None)
-    return prior._replace(support=model.shrinkage.safeguard(statistics) * prior.sample_size[:, None])
+    return prior._replace(support=model.shrinkage.safeguard(statistics, prior.sample_size))

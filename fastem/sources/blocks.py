@@ -28,9 +28,14 @@ class Block(NamedTuple):
 
 
 def _as_block(block: Any) -> Block:
-    """A user's block is X, or (X, sample_weight)."""
+    """A user's block is X, (X, sample_weight), or a dict of the arguments of `fit`."""
     if isinstance(block, Block):
         return block
+    if isinstance(block, Mapping):
+        if "X" not in block or "weights" in block:
+            raise ValueError(f"A block that is a dict must hold X and other arguments of fit, but has {list(block)}.")
+        arrays = dict(block)
+        return Block(arrays.pop("X"), {"weights": arrays.pop("sample_weight", None), **arrays})
     if isinstance(block, tuple) and len(block) == 2 and np.ndim(block[0]) == 2:
         return Block(block[0], {"weights": block[1]})
     return Block(block, {})
@@ -68,20 +73,22 @@ class BlockSource(Source):
 
     rules: InputRules
     first: Any = None  # a frame with the source's column names, if it has any
-    transform: Callable[[Any], Any] | None = None
+    transforms: tuple[Callable[[Rows], Rows], ...] = ()
 
     @abstractmethod
     def visit(self, function: Callable[[Rows], T]) -> Iterable[T]:
         """Like `map`, for the blocks as they are stored."""
 
     def summarise(self) -> None:
-        parts = list(self.visit(partial(_transformed, _summary, self.transform)))
+        parts = list(self.visit(partial(_transformed, _summary, self.transforms)))
         if not parts:
             raise ValueError("The source has no rows of positive weight.")
         if len({part.n_features for part in parts}) > 1:
             raise ValueError("The family's statistics have more columns in some blocks than in others.")
         if len({part.sparse for part in parts}) > 1:
             raise ValueError("The source mixes sparse and dense blocks.")
+        if len({part.arrays for part in parts}) > 1:
+            raise ValueError("The blocks differ in which arrays they have beside X, or in the columns of those.")
         totals = np.sum([part.totals for part in parts], axis=0)
         self.summary = DataSummary(
             n_rows=sum(part.n_rows for part in parts),
@@ -94,6 +101,7 @@ class BlockSource(Source):
             magnitude=max(part.magnitude for part in parts),
             has_missing=any(part.has_missing for part in parts),
             sparse=parts[0].sparse,
+            arrays=parts[0].arrays,
         )
 
     def map(self, function: Callable[[Rows], T]) -> Iterator[T]:
@@ -107,7 +115,7 @@ class BlockSource(Source):
 
     def tallied(self, function: Callable[[Rows], T]) -> Callable[[Rows], "Tally"]:
         """The function on a block that is transformed, and held to what the first pass saw."""
-        return partial(_transformed, partial(_tallied, function, self.summary), self.transform)
+        return partial(_transformed, partial(_tallied, function, self.summary), self.transforms)
 
     def require_same(self, rows: int, weight: float) -> None:
         if rows != self.summary.n_rows:
@@ -117,9 +125,9 @@ class BlockSource(Source):
         if not np.isclose(weight, self.summary.totals[0], rtol=1e-9, atol=0):
             raise ValueError("The source's weights changed after its first pass.")
 
-    def transformed(self, function: Callable[[Any], Any]) -> Self:
+    def mapped(self, function: Callable[[Rows], Rows]) -> Self:
         source = copy.copy(self)
-        source.transform = function
+        source.transforms = (*self.transforms, function)
         source.summarise()
         return source
 
@@ -132,8 +140,10 @@ class Tally(NamedTuple):
     weight: float
 
 
-def _transformed(function: Callable[[Rows], T], transform: Any, rows: Rows) -> T:
-    return function(rows.transformed(transform) if transform else rows)
+def _transformed(function: Callable[[Rows], T], transforms: Iterable[Callable[[Rows], Rows]], rows: Rows) -> T:
+    for transform in transforms:
+        rows = transform(rows)
+    return function(rows)
 
 
 def _tallied(function: Callable[[Rows], Any], whole: DataSummary, rows: Rows) -> Tally:
@@ -149,17 +159,28 @@ def _tallied(function: Callable[[Rows], Any], whole: DataSummary, rows: Rows) ->
     return Tally(function(rows), block.n_rows, float(block.totals[0]))
 
 
+def require_repeatable(blocks: Iterable[Any]) -> None:
+    if isinstance(blocks, PATHS):
+        raise ValueError(f"fit_blocks takes blocks of rows, and not a path. {OPEN_IT}")
+    if isinstance(blocks, Iterator):
+        raise ValueError(
+            "The source is a one-shot iterator, but EM reads the data many times. Pass a list, or an "
+            "object whose __iter__ starts again; or call partial_fit on each block."
+        )
+
+
+def unchecked_tables(blocks: Iterable[Any]) -> Iterator[Any]:
+    """The X of each block, as the user holds it."""
+    require_repeatable(blocks)
+    for block in blocks:
+        yield _as_block(block).X
+
+
 class Blocks(BlockSource):
     """Any re-iterable of blocks."""
 
     def __init__(self, blocks: Iterable[Any], rules: InputRules) -> None:
-        if isinstance(blocks, PATHS):
-            raise ValueError(f"fit_blocks takes blocks of rows, and not a path. {OPEN_IT}")
-        if isinstance(blocks, Iterator):
-            raise ValueError(
-                "The source is a one-shot iterator, but EM reads the data many times. Pass a list, or an "
-                "object whose __iter__ starts again; or call partial_fit on each block."
-            )
+        require_repeatable(blocks)
         self.blocks = blocks
         self.rules = rules
         self.n_jobs = rules.n_jobs
@@ -168,6 +189,7 @@ class Blocks(BlockSource):
 
     def visit(self, function: Callable[[Rows], T]) -> Iterator[T]:
         for index, block in enumerate(map(_as_block, self.blocks)):
+            self.rules.require_known(block.arrays)
             rows = read_block(block, index, self.rules, self.width)
             if rows is not None:
                 self.width = rows.summary.n_features

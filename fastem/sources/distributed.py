@@ -14,13 +14,15 @@ from .validation import Given, InputRules, require_numbers
 FAN_IN = 8  # results that one task combines: few enough to hold, and enough to keep the tree shallow
 
 
-def by_rows(X: Any) -> tuple[Any, Any]:
+def by_rows(X: Any, rules: InputRules) -> tuple[Any, Any]:
     """A Dask collection as an array with whole rows in each block, and an empty frame of its columns, if it has any."""
     import dask.array
 
     columns = None
     if hasattr(X, "to_dask_array"):
-        if X.ndim == 2:
+        if X.ndim == 2 and rules.families is not None:
+            columns = X._meta
+        elif X.ndim == 2:
             require_numbers(columns := X._meta)
             X = X if (X.dtypes == np.float32).all() else X.astype(float)
         X = X.to_dask_array()
@@ -35,7 +37,7 @@ def _sized(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
 
 
-def _cut_like(X: Any, name: str, values: Any) -> list[Any]:
+def cut_like(X: Any, name: str, values: Any) -> list[Any]:
     """An array that belongs to the rows, in the blocks of X. One number serves for every block."""
     import dask.array
 
@@ -47,6 +49,19 @@ def _cut_like(X: Any, name: str, values: Any) -> list[Any]:
         argument = "sample_weight" if name == "weights" else name
         raise ValueError(f"{argument} has shape {array.shape}, but X has {len(X)} rows.")
     return list(array.rechunk((X.chunks[0], *array.shape[1:])).to_delayed(optimize_graph=False).ravel())
+
+
+def delayed_blocks(X: Any, rules: InputRules) -> list[Any]:
+    """A frame's stay frames if their columns may hold anything but numbers."""
+    if hasattr(X, "to_dask_array") and X.ndim == 2 and rules.families is not None:
+        return X.to_delayed(optimize_graph=False)
+    return list(by_rows(X, rules)[0].to_delayed(optimize_graph=False)[:, 0])
+
+
+def of_each_block(function: Callable[[Any], T], X: Any, rules: InputRules) -> tuple[T, ...]:
+    import dask
+
+    return dask.compute(*map(dask.delayed(function), delayed_blocks(X, rules)))
 
 
 def _visit(function: Callable[[Rows], T], rules: InputRules, width: int, index: int, x: Any, arrays: Given) -> list[T]:
@@ -64,10 +79,10 @@ def _combined(combine: Callable[[T, T], T], *parts: list[Tally]) -> list[Tally]:
 
 class DaskBlocks(BlockSource):
     def __init__(self, X: Any, arrays: Given, rules: InputRules) -> None:
-        X, self.first = by_rows(X)
-        self.blocks = X.to_delayed(optimize_graph=False)[:, 0]
+        self.blocks = delayed_blocks(X, rules)
+        X, self.first = by_rows(X, rules)
         self.width = X.shape[1]
-        self.arrays = {name: _cut_like(X, name, values) for name, values in arrays.items() if values is not None}
+        self.arrays = {name: cut_like(X, name, values) for name, values in arrays.items() if values is not None}
         self.rules = rules._replace(n_jobs=1)  # Dask gives each task one core
         self.n_jobs = rules.n_jobs
         self.summarise()

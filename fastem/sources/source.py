@@ -19,6 +19,7 @@ Array = np.ndarray
 T = TypeVar("T")
 ROUNDING = 1e-12  # of a weight that arithmetic has left almost whole
 PIECE_VALUES = 2**19  # 4 MB, which stays in the cache
+OWN_ARRAYS = "weights", "labels"  # which the sweep reads. A model joins any others to the columns
 LARGEST_COUNT = 2.0**53  # every float beyond this is whole, whatever it was meant to be
 
 
@@ -35,6 +36,7 @@ class DataSummary(NamedTuple):
     magnitude: float  # no value is further from 0
     has_missing: bool = False
     sparse: bool = False
+    arrays: tuple[tuple[str, tuple[int, ...]], ...] = ()  # the name of each but `OWN_ARRAYS`, and a row's shape in it
 
     @property
     def sample_size(self) -> Array:
@@ -71,8 +73,15 @@ class Source(ABC):
         """The function's result for each block that has any weight, in order."""
 
     @abstractmethod
-    def transformed(self, function: Callable[[Any], Any]) -> "Source":
-        """A source of function(rows), for a function that treats each row alone."""
+    def mapped(self, function: Callable[["Rows"], "Rows"]) -> Self:
+        """A source of function(block), for a function that treats each row alone."""
+
+    def transformed(self, function: Callable[[Any], Any]) -> Self:
+        """The same for a function of a matrix."""
+        return self.mapped(partial(_transformed, function))
+
+    def narrowed(self, columns: slice) -> Self:
+        return self.mapped(partial(_narrowed, columns))
 
     @property
     def is_labelled(self) -> bool:
@@ -104,6 +113,17 @@ class Source(ABC):
     def sweep(self, job: Job, want: int = STATISTICS) -> Array:
         """The sweep's sums for each mixture, divided by the total weight."""
         return self.average(partial(Rows.sweep, job=job, want=want))
+
+
+def _transformed(function: Callable[[Any], Any], rows: "Rows") -> "Rows":
+    x = function(rows.x.reshape(-1, rows.x.shape[-1]))
+    summary = rows.summary._replace(n_features=x.shape[1], dtype=x.dtype, magnitude=float(abs(x).max()))
+    return Rows(x.reshape(*rows.x.shape[:-1], x.shape[1]), summary, rows.arrays, rows.n_jobs, rows.index)
+
+
+def _narrowed(columns: slice, rows: "Rows") -> "Rows":
+    x = rows.x[..., columns]
+    return Rows(x, rows.summary._replace(n_features=x.shape[2]), rows.arrays, rows.n_jobs, rows.index)
 
 
 def _block_mean(per_row: Callable[["Rows"], Array], values_per_row: int, rows: "Rows") -> Array:
@@ -159,7 +179,10 @@ class Rows(Source):
             weights = weights / np.where(counted, totals / np.maximum(counted, 1), 1)[:, None]
             effective = counted**2 / np.maximum(np.einsum("sn,sn->s", weights, weights), 1)
             arrays = arrays | {"weights": weights}
-        summary = DataSummary(n, d, x.dtype, totals, counted, effective, repeats, magnitude, has_missing, x.ndim == 2)
+        others = tuple(sorted((name, values.shape[2:]) for name, values in arrays.items() if name not in OWN_ARRAYS))
+        summary = DataSummary(
+            n, d, x.dtype, totals, counted, effective, repeats, magnitude, has_missing, x.ndim == 2, others
+        )
         return cls(x, summary, arrays, n_jobs, index)
 
     @property
@@ -210,11 +233,18 @@ class Rows(Source):
     def average(self, function: Callable[["Rows"], Array]) -> Array:
         return function(self)
 
-    def transformed(self, function: Callable[[Any], Any]) -> "Rows":
-        x = function(self.x.reshape(-1, self.x.shape[-1]))
-        summary = self.summary._replace(n_features=x.shape[1], dtype=x.dtype, magnitude=float(abs(x).max()))
-        x = x.reshape(*self.x.shape[:-1], x.shape[1])
-        return Rows(x, summary, self.arrays, self.n_jobs, self.index)
+    def mapped(self, function: Callable[["Rows"], Any]) -> Self:
+        return function(self)
+
+    def followed_by(self, columns: list[Array]) -> "Rows":
+        """In float64, with more columns (sets, rows) or (sets, rows, any) in place of all but its `OWN_ARRAYS`."""
+        parts = [np.atleast_3d(part) for part in (self.x, *columns)]
+        sets, n, _ = self.x.shape
+        x = np.empty((sets, sum(part.shape[2] for part in parts), n)).swapaxes(1, 2)  # by columns, as a tile is
+        np.concatenate(parts, axis=2, out=x)
+        summary = self.summary._replace(n_features=x.shape[2], dtype=x.dtype, arrays=())
+        arrays = {name: values for name, values in self.arrays.items() if name in OWN_ARRAYS}
+        return Rows(x, summary, arrays, self.n_jobs, self.index)
 
     def matrix(self) -> Any:
         """The first set."""

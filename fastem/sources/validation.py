@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from ..kernels.fields import Named
+from .codebook import Codebook
 from .source import Array, Rows, Source
 
 LARGEST = 1e150  # sums of squares overflow beyond this
@@ -27,6 +28,15 @@ class InputRules(NamedTuple):
     check_support: Callable[[Any], None] | None = None
     n_jobs: int | None = None
     any_order: bool = False  # whether a block's rows may be reordered, as they may for a fit
+    arrays: tuple[str, ...] = ()  # those beside the weights that may belong to the rows
+    families: Any = None  # the setting from which a new fit makes a codebook, if X may hold more than numbers
+    codebook: Codebook | None = None
+
+    def require_known(self, arrays: Given) -> None:
+        for name in arrays.keys() - {"weights", *self.arrays}:
+            raise TypeError(
+                f"{name!r} is not one of the arrays that this takes beside X: {['sample_weight', *self.arrays]}."
+            )
 
 
 def is_lazy(X: Any) -> bool:
@@ -57,10 +67,12 @@ def _unmasked(values: Any, fill: float) -> Any:
 
 def as_matrix(X: Any, rules: InputRules, allow_empty: bool = False) -> Any:
     """A 2-D array of native floats, which is X itself if it can be, or a CSR matrix."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS and rules.codebook is None:
         return X
     if is_lazy(X):
         raise ValueError("This Dask collection would be gathered. Only fit, score and prediction take Dask data.")
+    if rules.codebook is not None:
+        return rules.codebook.encoded(X, allow_empty)
     if isinstance(X, list | tuple):
         X = np.asarray([_unmasked(row, np.nan) for row in X])
     elif hasattr(X, "__array__") and hasattr(X, "dtype") and not isinstance(X, np.ndarray):
@@ -131,10 +143,27 @@ def as_row_array(name: str, values: Any, n_rows: int) -> Array:
     """Check one of the arrays that belong to rows."""
     if name == "weights":
         return as_weights(values, n_rows)
-    array = np.asarray(values)
+    array = np.asarray(values) if name == "labels" else _as_numbers(name, values, n_rows)
     if array.shape[:1] != (n_rows,):
         raise ValueError(f"{name} has shape {array.shape}, but X has {n_rows} rows.")
     return array
+
+
+def _as_numbers(name: str, values: Any, n_rows: int) -> Array:
+    """Covariates are a matrix, and anything else a vector. One number serves for every row."""
+    if np.ndim(values) == 0:
+        values = np.full(n_rows, values)
+    if np.ndim(values) == 1:
+        values = values.to_frame() if hasattr(values, "to_frame") else np.ma.asarray(values)[:, None]
+    try:
+        matrix = as_matrix(values, InputRules(), allow_empty=True)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers. {error}") from error
+    if not (abs(matrix) <= LARGEST).all():
+        raise ValueError(f"{name} contains NaN, infinity, or a value too large to square.")
+    if name != "covariates" and matrix.shape[1] > 1:
+        raise ValueError(f"{name} must have one number for each row, but has shape {matrix.shape}.")
+    return (matrix if name == "covariates" else matrix[:, 0]).astype(float, copy=False)
 
 
 def checked_arrays(arrays: Given, n_rows: int) -> Named:

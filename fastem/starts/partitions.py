@@ -144,6 +144,13 @@ def casual_partitions(x: Array, rows: Rows, sizes: Array, count: int, rng: np.ra
     return labels.reshape(count, len(sizes), -1)
 
 
+def handfuls(rows: Rows, k: int, size: int, count: int, rng: np.random.Generator) -> Array:
+    """Labels (count, sets, rows) that give each component up to `size` random rows, and the others -1."""
+    weights = rows.row_weights()
+    ranks = (rng.exponential(size=(count, *weights.shape)) / weights).argsort().argsort()
+    return np.where(ranks < k * size, ranks % k, -1)
+
+
 def named_partition(name: str, x: Array, rows: Rows, k: int, rng: np.random.Generator) -> tuple[Array, Array | None]:
     """One labelling of each set by a method of scikit-learn's, and the rows that should be the means, if any."""
     n_sets, n, _ = x.shape

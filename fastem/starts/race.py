@@ -14,7 +14,6 @@ from ..models.mixture import MixtureModel
 from ..models.problem import Problem, for_rough_passes
 from ..sources.source import Rows
 from ..stopping import Stopping, default_tolerance
-from .clutter import starting_partitions
 from .effort import Effort
 from .holdout import MOST_HELD_OUT, Validation
 from .judge import verdict
@@ -190,7 +189,7 @@ def _leaders(
     """The best on the first sample, and then on each larger one."""
     model = seeding.model
     stage = Stage(seeding, samples.first(), effort)
-    labels = starting_partitions(model, stage.rows, set_index, np.full(len(set_index), model.k), rng)
+    labels = seeding.partitions(stage.rows, set_index, rng)
     each = np.tile(set_index, len(labels))
     fits = stage.from_partitions(labels.reshape(len(each), -1), each, np.full(len(each), model.shrinkage.unit))
     fits = stage.assessed(fits, tune=True)[0]
@@ -200,6 +199,7 @@ def _leaders(
         winners = best = set_index
     else:
         fits, winners, best = stage.judged(fits, len(labels), tune=True)
+        winners = winners if seeding.has_plain_choice else best
     leaders = stage.improved(fits.take(winners), DISTINCT, rng)[0]
     if not samples.is_large:
         return leaders

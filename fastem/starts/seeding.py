@@ -15,11 +15,13 @@ from ..kernels import sweep
 from ..models.mixture import MixtureModel
 from ..models.noise import Noise
 from ..sources.source import DataSummary, Rows
-from .partitions import agreeing_with
+from .clutter import starting_partitions
+from .partitions import agreeing_with, handfuls
 
 FIRST_ROWS = 2048  # a pass over fewer takes no less time, for the Python around it
 ROWS_FOR_A_COMPONENT = 64  # to get it roughly right
 ROWS_FOR_A_COLUMN = 6  # of a covariance matrix, likewise
+RANDOM_STARTS = 9  # beside three of k-means, a dozen in all
 DEAR_FACTORS = 2**27  # multiply-adds to factorise a mixture's matrices, which a race does a hundred times
 CONSTRAINED_FACTORS = 8  # factorisations that take as long as imposing a structure on one matrix
 
@@ -31,6 +33,8 @@ class Starts(NamedTuple):
 
 class Seeding:
     """The starts of one model. They all keep to the user's `given` initial values, and to any known labels."""
+
+    has_plain_choice = True  # whether k-means on the raw coordinates wins the race, unless another is clearly better
 
     def __init__(self, model: MixtureModel, given: Named | None = None) -> None:
         self.model = model
@@ -79,6 +83,10 @@ class Seeding:
     def centred_on(self, parameters: Array, rows: Rows, seeds: Array) -> Array:
         """The parameters with their means on these rows (sets, k), if a row can serve as a mean."""
         return parameters
+
+    def partitions(self, rows: Rows, set_index: Array, rng: np.random.Generator) -> Array:
+        """Those that race: (candidates, sets, rows)."""
+        return starting_partitions(self.model, rows, set_index, np.full(len(set_index), self.model.k), rng)
 
     def rough(self, rows: Rows) -> tuple[MixtureModel, Array]:
         """A model that is good enough to tell which rows are unusual, and coordinates in which to start it."""
@@ -167,6 +175,24 @@ class FactorSeeding(Seeding):
 
     def for_race(self, summary: DataSummary) -> Seeding:
         return FactorSeeding(MixtureModel(self.components.with_automatic_floor()), self.given)
+
+
+class TableSeeding(Seeding):
+    """For components whose rows need not lie close together. Fits to random handfuls of rows race beside k-means."""
+
+    has_plain_choice = False
+
+    def __init__(self, model: MixtureModel, handful: int) -> None:
+        super().__init__(model)
+        self.handful = handful
+
+    @property
+    def first_rows(self) -> int:
+        return max(super().first_rows, self.model.k * self.handful * ROWS_FOR_A_COLUMN)
+
+    def partitions(self, rows: Rows, set_index: Array, rng: np.random.Generator) -> Array:
+        random = handfuls(rows, self.model.k, self.handful, RANDOM_STARTS, rng)
+        return np.concatenate([super().partitions(rows, set_index, rng), random])
 
 
 class VariationalSeeding(GaussianSeeding):
