@@ -36,6 +36,10 @@ def measure_columns(source: Source, k: int, fewest_components: int | None = None
     """
     summary = source.summary
     one_set = summary.n_sets == 1
+    if isinstance(source, Rows) and not one_set and len(source.x) == 1:  # resamples of the same rows share one answer
+        together = source.reweighted(source.given_weights().mean(axis=0, keepdims=True))
+        columns = measure_columns(together, k, fewest_components, held_up)
+        return Columns(*(part.repeat(summary.n_sets, axis=0) for part in columns))
     sampled = one_set and summary.sample_size[0] > SAMPLE_ROWS
     if sampled:
         rows = stratified(source, SAMPLE_ROWS, seed=0).as_rows(source)

@@ -19,6 +19,7 @@ from .distributions import RAREST
 from .floor import VarianceFloor
 from .principal import PRINCIPAL, principal_coordinates
 
+ROWS_FOR_A_CATEGORY = 32  # enough to show which others it goes with
 FIRST_SIZE = 2.0  # of a negative binomial: well dispersed, from which Newton's method can go either way
 SMALLEST_SIZE = 1e-4  # nearly every count is then 0
 POISSON_SIZE = 1e3  # times one more than the mean: the variance is then within 0.1% of a Poisson's
@@ -137,7 +138,7 @@ class Categories(Group):
         if self.n_targets <= PRINCIPAL:
             points = np.eye(self.n_targets)
         else:
-            points = principal_coordinates(rows.T)
+            points = principal_coordinates(rows[:: 1 + shape[0] // (ROWS_FOR_A_CATEGORY * self.n_targets)].T)
             points /= np.linalg.norm(points, axis=0) + 1e-300
         frequencies = self.targets({"tallies": rows.sum(axis=0)[None, None]}, np.zeros(1, int))[0, 0]
         return (rows @ (points - self._column_sums(points.T * frequencies).T)).reshape(n_sets, n, -1)

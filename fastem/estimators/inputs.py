@@ -15,6 +15,7 @@ from ..sources.codebook import Coded
 from ..sources.distributed import DaskBlocks, of_each_block
 from ..sources.source import Rows, Source
 from ..sources.survey import Survey, codebook_from, survey
+from ..sources.tables import read_table
 from ..sources.validation import Given, InputRules, as_matrix, as_rows, is_lazy
 
 # What a reader records of a new fit's columns, beside their number.
@@ -74,7 +75,8 @@ class Reader(NamedTuple):
         if isinstance(X, Coded):
             self.estimator._publish(X.codebook.attributes() | {"n_features_in_": X.shape[1]})
             return X.values
-        x = as_matrix(X, self._rules_for(lambda look: [look(X)]))
+        read = X if self.rules.families is None or is_lazy(X) else read_table(X)  # once, to survey and to encode
+        x = as_matrix(read, self._rules_for(lambda look: [look(read)]))
         self.check_columns(X, x.shape[1])
         return x
 

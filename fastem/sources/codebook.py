@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .source import Array
-from .tables import Column, as_frame, factorised, numbers_of, read_columns
+from .tables import Column, factorised, numbers_of, read_table
 
 FAMILIES = "categorical", "gaussian", "negative_binomial", "poisson"  # in the order of the matrix's columns
 COUNT_FAMILIES = FAMILIES[2:]
@@ -86,15 +86,15 @@ class Codebook(NamedTuple):
         return x.T
 
     def columns_of(self, X: Any) -> list[Column]:
-        columns = read_columns(X)
-        names = tuple(column.name for column in columns)
+        table = read_table(X)
+        names = table.names
         if len(names) != len(self.names):
             raise ValueError(
                 f"X has {len(names)} features, but LatentClassMixture is expecting {len(self.names)} features as input."
             )
-        if self.library is not None and as_frame(X) is not None and names != self.names:
+        if self.library is not None and table.library is not None and names != self.names:
             raise ValueError(f"The columns of X are {list(names)}, but those of the fit were {list(self.names)}.")
-        return columns
+        return table.columns
 
     def decoded(self, j: int, cells: Array) -> Array:
         """The user's values for some cells of the table's column j, none of which is missing."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .codebook import Codebook
-from .tables import Column, as_frame, factorised, read_columns
+from .tables import Column, factorised, read_table
 
 MOST_WHOLE_LEVELS = 10  # distinct whole numbers that are taken for categories
 FEWEST_ROWS = 30  # in fewer, a column whose values all differ may be anything
@@ -109,17 +109,15 @@ def _sighting(column: Column, family: str) -> Sighting:
 
 
 def survey(families: Any, X: Any) -> Survey:
-    columns = read_columns(X)
-    frame = as_frame(X)
-    sightings = list(map(_sighting, columns, _asked(families, [column.name for column in columns])))
-    return Survey(sightings, None if frame is None else str(frame.implementation))
+    table = read_table(X)
+    return Survey(list(map(_sighting, table.columns, _asked(families, list(table.names)))), table.library)
 
 
 def codebook_from(families: Any, surveys: Iterable[Survey]) -> Codebook:
     sightings, library = reduce(Survey.merged, surveys)
     names = [sighting.name for sighting in sightings]
     if not names:
-        raise ValueError("X has 0 feature(s) (shape=(n, 0)) while a minimum of 1 is required.")
+        raise ValueError("X has no columns.")
     found = []
     levels = []
     for sighting, family in zip(sightings, _asked(families, names), strict=True):

@@ -20,6 +20,15 @@ class Column(NamedTuple):
     is_ordered: bool = False  # whether the levels are in an order that the user chose
 
 
+class Table(NamedTuple):
+    columns: list[Column]
+    library: str | None  # whose frame it was, if any
+
+    @property
+    def names(self) -> tuple[Hashable, ...]:
+        return tuple(column.name for column in self.columns)
+
+
 def as_frame(X: Any) -> nw.DataFrame | None:
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     return frame if isinstance(frame, nw.DataFrame) else None
@@ -32,8 +41,12 @@ def as_cells(X: Any) -> Array:
     cells = np.array(X, object) if isinstance(X, list | tuple) else np.asanyarray(X)
     if cells.ndim != 2:
         raise ValueError(f"X must have rows and columns, but has shape {cells.shape}. Reshape your data.")
-    if cells.dtype.kind in "mMc":
-        raise ValueError(f"X holds {cells.dtype} values: convert them to real numbers, or to categories.")
+    if cells.dtype.kind in "mM":
+        raise ValueError("X holds times: convert them to numbers, or to categories.")
+    if cells.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    if not cells.shape[1]:
+        raise ValueError(f"X has 0 feature(s) (shape={cells.shape}) while a minimum of 1 is required.")
     if np.ma.is_masked(cells):
         return np.where(
             np.ma.getmaskarray(cells), np.nan, np.asarray(cells, None if cells.dtype.kind in "iuf" else object)
@@ -41,15 +54,17 @@ def as_cells(X: Any) -> Array:
     return np.asarray(cells)
 
 
-def read_columns(X: Any) -> list[Column]:
-    """Those of an array are named by their positions."""
+def read_table(X: Any) -> Table:
+    """The columns of an array are named by their positions."""
+    if isinstance(X, Table):
+        return X
     frame = as_frame(X)
     if frame is not None:
-        return [_from_series(name, frame.get_column(name)) for name in frame.columns]
+        return Table([_from_series(name, frame.get_column(name)) for name in frame.columns], str(frame.implementation))
     cells = as_cells(X)
     if cells.dtype.kind in "iuf":
-        return [Column(j, values) for j, values in enumerate(np.ascontiguousarray(cells.T, float))]
-    return [_from_objects(j, values.tolist()) for j, values in enumerate(cells.T)]
+        return Table([Column(j, values) for j, values in enumerate(np.ascontiguousarray(cells.T, float))], None)
+    return Table([_from_objects(j, values.tolist()) for j, values in enumerate(cells.T)], None)
 
 
 def _from_series(name: Hashable, series: nw.Series) -> Column:
@@ -146,7 +161,7 @@ def with_cells(X: Any, fills: dict[int, tuple[Array, Array]]) -> Any:
         return cells
     for j, (rows, values) in fills.items():
         series = frame.get_column(frame.columns[j])
-        if values.dtype == float and not series.dtype.is_float():
+        if values.dtype == float and series.dtype != nw.Object and not series.dtype.is_float():
             series = series.cast(nw.Float64)
         elif values.dtype == object and series.is_null().all():  # its type then says nothing
             series = nw.new_series(series.name, values.tolist(), backend=frame.implementation)

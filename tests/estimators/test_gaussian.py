@@ -62,6 +62,7 @@ def test_every_parameter_of_scikit_learns_exists(name):
         fastem.BayesianGaussianMixture(),
         fastem.StudentTMixture(),
         fastem.FactorMixture(),
+        fastem.LatentClassMixture(),
         fastem.GaussianMixtureIC((1, 2), covariance_types=("EII", "VII")),
     ],
     expected_failed_checks=lambda estimator: (

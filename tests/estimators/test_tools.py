@@ -44,7 +44,7 @@ def test_statistics_of_other_models_and_sources():
             assert_allclose(found.sums, r.T @ rows)
             assert found.squares is None if rows is counts else np.allclose(found.squares, r.T @ rows**2)
     assert_allclose(model.statistics(sparse.csr_array(counts)).sums, r.T @ counts)
-    with pytest.raises(ValueError, match="Student-t"):
+    with pytest.raises(ValueError, match="StudentTMixture has no statistics"):
         fastem.StudentTMixture(degrees_of_freedom=4).fit(X).statistics(X)
 
 

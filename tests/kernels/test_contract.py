@@ -17,7 +17,7 @@ from fastem.components.structure import Structure
 from fastem.components.student import StudentNormals
 from fastem.components.woodbury import FactorNormals, Woodbury
 from fastem.kernels import sweep
-from fastem.kernels.job import FLOAT64, Job, layouts
+from fastem.kernels.job import Job
 from fastem.kernels.product import Product, of_side, side_by_side
 from fastem.kernels.warm import DENSE_KERNELS, SPARSE_KERNELS
 from fastem.sources.validation import InputRules, as_rows
@@ -150,17 +150,8 @@ def test_distances_are_given_up_only_by_a_kernel_that_asks():
 
 def product(left, right):
     """The two cases' columns side by side."""
-    kernel = Product(left.job.kernel, right.job.kernel, D)
-    constant = left.job.constant + right.job.constant - np.log(WEIGHTS)
-    fields = side_by_side(left.job.fields, right.job.fields)
-    fields |= {
-        "noise": fields["left_noise"],
-        "constant": constant,
-        "cutoff": fields["left_cutoff"],
-        "boundary": np.empty(0),
-    }
-    parameters, sums = layouts(kernel, K, 2 * D, FLOAT64)
-    job = Job(kernel, 2 * D, parameters, sums, parameters.pack(fields), constant, FIRST_SET)
+    job = left.job.beside(right.job)
+    job.fields["constant"][:] -= np.log(WEIGHTS)
     return Case(job, np.c_[left.X, right.X], left.log_density + right.log_density)
 
 

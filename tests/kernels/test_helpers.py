@@ -1,12 +1,17 @@
 """The kernels beside the sweep: factorisation, k-means, and the account that rests the threads."""
 
+import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 
 from fastem.kernels import threads
 from fastem.kernels.cholesky import is_definite, whitening_factors
+from fastem.kernels.gamma import digamma_and_trigamma, log_gamma
 from fastem.kernels.kmeans import kmeans
+from fastem.kernels.lanes import width
+from fastem.kernels.memory import load, store
 
 
 @pytest.mark.parametrize("d", [1, 5, 31, 32, 33, 64, 67, 130])
@@ -47,3 +52,19 @@ def test_the_pool_rests_only_after_stalls_have_cost_more_than_it_saved(monkeypat
 
     assert not any(a_pass(wall, alone=2) for wall in [1] * 100 + [7] + [1] * 5 + [7])
     assert a_pass(11, alone=2) and account.rests_until == (11 + threads.REST * 4) * millisecond
+
+
+def test_the_gamma_functions_match_scipy():
+    x = np.geomspace(1e-4, 1e12, 256)[None]
+    found = np.empty((3, 256))
+
+    @numba.njit
+    def compute(x, found):
+        for t in range(0, x.shape[1], width(x, 1)):
+            first, second = digamma_and_trigamma(load(x, 0, t, 1))
+            store(found, 0, t, log_gamma(load(x, 0, t, 1)))
+            store(found, 1, t, first)
+            store(found, 2, t, second)
+
+    compute(x, found)
+    assert_allclose(found, np.r_[special.gammaln(x), special.digamma(x), special.polygamma(1, x)], 1e-11, 1e-11)

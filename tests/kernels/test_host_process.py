@@ -155,7 +155,8 @@ def test_precompile_asks_for_every_variant_that_a_fit_can_use(monkeypatch):
     monkeypatch.setattr(warm, "in_parallel", lambda *_: None)
     warm.precompile()
     assert {("Full", "d", "d"), ("Tied", "f", "f"), ("Missing", "f", "d"), ("SparseLinear", "csr_i", "d")} <= asked
-    assert {name for name, _, _ in asked} >= kinds_of(Kernel) - {"HeavyTailed", "Product"}  # which wrap others
+    parts = {part for name, _, _ in asked for part in name.split("_")}
+    assert parts >= kinds_of(Kernel) - {"HeavyTailed", "Newton", "Regression"}  # a wrapper, and two bases
 
 
 def kinds_of(base):

@@ -16,12 +16,12 @@ from fastem.sources.validation import InputRules, as_rows, grouped_by_pattern
 RULES = InputRules(missing=True, any_order=True)
 RNG = np.random.default_rng(0)
 X = np.c_[np.arange(500.0), np.where(RNG.random(500) < 0.3, np.nan, 1)]
-ARRAYS = {"weights": RNG.integers(4, size=500), "tags": np.c_[-X[:, 0], 2 * X[:, 0]]}
+ARRAYS = {"weights": RNG.integers(4, size=500), "covariates": np.c_[-X[:, 0], 2 * X[:, 0]]}
 
 
 def assert_tagged(rows):
     assert rows.summary.n_rows > 1
-    assert_array_equal(rows.arrays["tags"], rows.x[..., :1] * [-1, 2])
+    assert_array_equal(rows.arrays["covariates"], rows.x[..., :1] * [-1, 2])
 
 
 @pytest.fixture(params=["memory", "slices", "dask"])
@@ -42,7 +42,9 @@ def test_through_blocks_samples_and_folds(source):
 def test_through_pieces_patterns_and_stacks():
     rows = as_rows(X, RULES, ARRAYS)
     spans = slice(0, 90), slice(90, 300), slice(300, 500)
-    stack = stacked_sets([X[span] for span in spans], [{"tags": ARRAYS["tags"][span]} for span in spans], RULES)
+    stack = stacked_sets(
+        [X[span] for span in spans], [{"covariates": ARRAYS["covariates"][span]} for span in spans], RULES
+    )
     pieces = [piece for _, piece in rows.pieces(2**13)]
     assert len(pieces) > 1 and stack.summary.counted.tolist() == [90, 210, 200]
     for each in *pieces, grouped_by_pattern(rows)[0], stack, *Folds(stack, 1000).parts:
@@ -50,5 +52,5 @@ def test_through_pieces_patterns_and_stacks():
 
 
 def test_an_array_of_another_length_is_refused_by_name():
-    with pytest.raises(ValueError, match=r"tags has shape \(499, 2\)"):
-        as_rows(X, RULES, {"tags": ARRAYS["tags"][1:]})
+    with pytest.raises(ValueError, match=r"covariates has shape \(499, 2\)"):
+        as_rows(X, RULES, {"covariates": ARRAYS["covariates"][1:]})
