@@ -15,13 +15,14 @@ pytestmark = pytest.mark.filterwarnings(IGNORE_CONVERGENCE)
 FAITHFUL = pd.DataFrame(table("faithful"), columns=["éruption\0", '"wait"\n'])
 
 
-SINCE_VERSION_2 = {"factors", "noise"}
+SINCE_VERSION_2 = {"factors", "noise", "classes"}
 
 
 def cases():
     counts = FAITHFUL.round()
     return {
         "factors": (fastem.FactorMixture(2, random_state=0), FAITHFUL),
+        "classes": (fastem.LatentClassMixture(2, {0: "categorical"}, random_state=0), counts),
         "noise": (fastem.GaussianMixture(2, noise=True, random_state=0), FAITHFUL),
         "gaussian": (
             fastem.GaussianMixture(2, means_init=FAITHFUL[:2], fixed=("means",), random_state=np.random.RandomState(0)),
@@ -47,7 +48,7 @@ def test_a_loaded_model_predicts_and_continues_bit_for_bit(name, tmp_path):
     loaded = fastem.load(tmp_path / "model", family=Gamma())
     assert vars(loaded).keys() == vars(model).keys() and os.listdir(tmp_path) == ["model"]
     if name != "noise":
-        assert_equal(loaded.sample(5), model.sample(5))
+        assert_equal(*([np.asarray(part) for part in each.sample(5)] for each in (loaded, model)))
     for _ in range(2):
         assert_array_equal(loaded.predict_proba(X), model.predict_proba(X), strict=True)
         for each in model, loaded:
@@ -65,8 +66,17 @@ def test_files_of_every_format_still_open_and_continue(name, version):
     fit = getattr(model, "best_estimator_", model)
     if name != "bayesian":
         assert model.shrinkage == fit.shrinkage == fit.shrinkage_ == {1: 0, 2: 3}[version]
+    if name not in ("bayesian", "classes"):
         assert_allclose(copy.deepcopy(fit).partial_fit(X).score(X), score, rtol=1e-2)
     assert_allclose(fit.set_params(warm_start=True).fit(X).score(X), score, rtol=1e-3)
+
+
+def test_a_saved_regression_still_opens_and_continues():
+    model = fastem.load(DATA / "saved" / "regression.v2.npz")
+    X, y = FAITHFUL.iloc[:, :1], FAITHFUL.iloc[:, 1]
+    score = json.loads((DATA / "saved" / "scores.v2.json").read_text())["regression"]
+    assert_allclose(model.score(X, y, covariates=X), score, rtol=1e-9)
+    assert_allclose(model.set_params(warm_start=True).fit(X, y, covariates=X).score(X, y, covariates=X), score, 1e-4)
 
 
 def test_bad_files_are_refused_clearly(tmp_path):

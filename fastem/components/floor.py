@@ -140,8 +140,8 @@ class VarianceFloor(NamedTuple):
     least: Array
 
     @classmethod
-    def of(cls, columns: Columns, is_bounded: bool) -> "VarianceFloor":
-        ridge = RIDGE * columns.scales[:, None] ** 2
+    def of(cls, columns: Columns, is_bounded: bool, share: float = RIDGE) -> "VarianceFloor":
+        ridge = share * columns.scales[:, None] ** 2
         return cls(ridge, np.maximum(ridge, is_bounded * columns.resolutions[:, None] ** 2 / 4))
 
     @classmethod

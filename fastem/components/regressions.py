@@ -16,6 +16,7 @@ from .prior import Prior, Shrinkage, support_for
 from .responses import Response
 
 TRACE = 0.05  # pseudo-rows that keep separated classes' slopes finite: a prior of about 10 on a standard log odds
+RIDGE = 1e-18  # of the squared scale of y: a good regression leaves residuals that are far smaller than y
 FIRST_STEPS = 6  # of Newton's method, on the rows of a start. A Gaussian needs one for its slopes, and one to be exact
 
 
@@ -34,7 +35,7 @@ class Baseline(NamedTuple):
         smoothing = 0.5 / sample_size
         floor = VarianceFloor.none(len(means), 1)
         if response.has_scale:
-            floor = VarianceFloor.of(measure_columns(source.narrowed(slice(d, d + 1)), k), is_bounded)
+            floor = VarianceFloor.of(measure_columns(source.narrowed(slice(d, d + 1)), k), is_bounded, RIDGE)
         return cls(response.linked(means, smoothing), response.information(means, smoothing), sample_size, floor)
 
 

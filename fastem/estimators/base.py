@@ -312,7 +312,7 @@ class BaseMixture(DensityMixin, BaseEstimator):
         with np.errstate(all="ignore"):
             if getattr(X, "shape", ())[:1] == (0,):
                 reader.check_columns(X, X.shape[-1])
-                return fitted.no_statistics()
+                return fitted.statistics(None)
             return fitted.statistics(reader.source_or_blocks(X, sample_weight))
 
     def cdf(self, x: Any) -> Array:

@@ -41,7 +41,7 @@ class UpdatingMixture(LikelihoodMixture):
         """A new model, moved towards X by maximum a posteriori adaptation (Reynolds and others, 2000).
 
         A component that takes n rows moves its mean n / (n + relevance) of the way to theirs. On request, so do the
-        `weights` and the `covariances`. Any number of rows will do, or a source of blocks.
+        `weights` and the `covariances`. One row will do, and X may also be a source of blocks.
         """
         check_settings(locals(), {"relevance": NOT_NEGATIVE, "weights": FLAG, "covariances": FLAG})
         fitted = self._fitted()

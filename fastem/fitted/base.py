@@ -105,12 +105,9 @@ class Fitted(ABC):
     def evaluate(self, rows: Rows, want: int) -> Array:
         """One of the sweep's results for each row."""
 
-    def statistics(self, source: Source) -> Statistics:
+    def statistics(self, source: Source | None) -> Statistics:
+        """None is no rows."""
         raise ValueError(f"{self.name} has no statistics, since sums and squares do not suffice to fit it.")
-
-    def no_statistics(self) -> Statistics:
-        """Those of no rows."""
-        return Statistics(np.zeros(self.k), np.zeros((self.k, self.d)), None)
 
     def univariate(self) -> Univariate:
         """The distribution of its first column."""

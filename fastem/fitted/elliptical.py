@@ -21,7 +21,7 @@ from ..models.mixing import Dirichlet, StickBreaking
 from ..models.mixture import MixtureModel
 from ..models.noise import require_complete
 from ..sources.source import DataSummary, Rows, Source
-from ..sources.validation import Given, as_rows, grouped_by_pattern
+from ..sources.validation import Given, grouped_by_pattern
 from .base import Fitted, Sampler, Statistics
 from .univariate import Univariate
 
@@ -87,12 +87,10 @@ class FittedElliptical(Fitted):
         normals = self.normals(sweep.SCORES)
         return Univariate(np.exp(normals.log_weights[0]), normals.of_column(0).distributions())
 
-    def no_statistics(self) -> Statistics:
-        one_row = self.statistics(as_rows(self.means[:1], self.rules))
-        return Statistics._make(map(np.zeros_like, one_row))
-
-    def _statistics(self, normals: Normals, source: Source) -> Statistics:
+    def _statistics(self, normals: Normals, source: Source | None) -> Statistics:
         """With the squares in the inner shape of these components."""
+        if source is None:
+            return Statistics(np.zeros(self.k), np.zeros(self.means.shape), np.zeros(normals.structure.shape))
         job = self._job(normals, source.summary)
         moments = job.read(source.sweep(job))[1]
         total = source.summary.totals[0]
@@ -150,7 +148,7 @@ class FittedGaussian(FittedElliptical):
         weights = self.weights[None]
         return Normals(self.structure.unconstrained(), weights, np.log(weights), self.means[None], self.factors)
 
-    def statistics(self, source: Source) -> Statistics:
+    def statistics(self, source: Source | None) -> Statistics:
         structure = self.structure
         normals = self.normals(sweep.PROBABILITIES)
         if structure.name not in NAMES:  # their public covariances are a matrix each, whatever they hold

@@ -81,10 +81,12 @@ class FittedExponential(Fitted):
         parameters = {"weights": self.weights[None], "means": self.mean_statistics()[None]}
         return components.job(parameters, np.log(parameters["weights"]), FIRST_SET, summary)
 
-    def statistics(self, source: Source) -> Statistics:
-        source = as_statistics(self.family, source)
-        job = self._job(source.summary)
-        sums = job.read(source.sweep(job) * source.summary.totals[0])[1]
+    def statistics(self, source: Source | None) -> Statistics:
+        if source is None:
+            return Statistics(np.zeros(self.k), np.zeros(self.means.shape), None)
+        swept = as_statistics(self.family, source)
+        job = self._job(swept.summary)
+        sums = job.read(swept.sweep(job) * swept.summary.totals[0])[1]
         return Statistics(sums["counts"][0], sums["totals"][0], None)
 
     def univariate(self) -> Univariate:

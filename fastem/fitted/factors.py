@@ -48,7 +48,7 @@ class FittedFactors(FittedElliptical):
         structure = Structure.named("diag", self.k, self.d)
         return FactorNormals(structure, weights, np.log(weights), self.means[None], self.covariances)
 
-    def statistics(self, source: Source) -> Statistics:
+    def statistics(self, source: Source | None) -> Statistics:
         return self._statistics(self.normals(sweep.PROBABILITIES), source)
 
     def factors_of(self, rows: Rows) -> Array:

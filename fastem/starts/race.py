@@ -1,7 +1,8 @@
 """The default start: short runs from careful k-means partitions and from moves, judged on unseen rows."""
 
 import sys
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -17,7 +18,8 @@ from ..stopping import Stopping, default_tolerance
 from .effort import Effort
 from .holdout import MOST_HELD_OUT, Validation
 from .judge import verdict
-from .moves import DISTINCT, ISOLATED, propose_moves
+from .moves import DISTINCT, ISOLATED, Moves, propose_moves
+from .replacements import Chooser, propose_replacement
 from .samples import Samples
 from .seeding import Seeding
 
@@ -112,17 +114,33 @@ class Stage:
     def improved(self, leaders: Candidates, least_gain: float, rng: np.random.Generator) -> tuple[Candidates, bool]:
         """Each set's leader after all the moves that are accepted, and whether there were any."""
         k = self.model.k
+
+        def merges_and_splits(fits: Candidates, most: Array) -> Moves:
+            sizes = np.full(len(most), k)
+            return propose_moves(
+                self.model, self.rows, fits.parameters, fits.set_index, sizes, fits.spikes, most, rng, least_gain
+            )
+
+        def replacement(choose: Chooser, fits: Candidates, most: Array) -> Moves:
+            return propose_replacement(choose, self.model, self.rows, fits.parameters, fits.set_index, fits.spikes)
+
+        leaders, any_accepted = self._moved(leaders, merges_and_splits, isolated=least_gain >= ISOLATED)
+        for choose in self.seeding.replacements:
+            leaders, accepted = self._moved(leaders, partial(replacement, choose), isolated=False)
+            any_accepted |= accepted
+        return leaders, any_accepted
+
+    def _moved(
+        self, leaders: Candidates, propose: Callable[[Candidates, Array], Moves], isolated: bool
+    ) -> tuple[Candidates, bool]:
+        """The same for one kind of move."""
+        k = self.model.k
         count = len(leaders.set_index)
         any_accepted = False
         most = np.full(count, k)  # the moves to make at once
         for _ in range(MOST_ROUNDS):
             set_index = np.flatnonzero(most)
-            parameters = leaders.parameters[set_index]
-            spikes = leaders.spikes[set_index]
-            sizes = np.full(len(set_index), k)
-            moves = propose_moves(
-                self.model, self.rows, parameters, set_index, sizes, spikes, most[set_index], rng, least_gain
-            )
+            moves = propose(leaders.take(set_index), most[set_index])
             most[set_index] = moves.counts
             set_index = set_index[moves.counts > 0]
             labels = moves.labels[moves.counts > 0]
@@ -132,7 +150,7 @@ class Stage:
             movers = self.from_partitions(labels, set_index, stayers.prior.shrinkage)
             if self.is_dear:
                 movers = stayers.spliced(self.model, movers, moves.touched[moves.counts > 0])
-            winners, accepted = self._duel(stayers, movers, most[set_index], isolated=least_gain >= ISOLATED)
+            winners, accepted = self._duel(stayers, movers, most[set_index], isolated)
             places = np.arange(count)
             places[set_index] = count + np.arange(len(set_index))
             leaders = leaders.followed_by(winners).take(places)

@@ -221,3 +221,20 @@ def test_bad_arrays_are_refused_by_name():
     ):
         with pytest.raises((ValueError, TypeError), match=words):
             call()
+
+
+def test_small_components_among_many_are_found():
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(50_000, 3))
+        truth = rng.normal(size=(10, 4))
+        own = truth[rng.choice(10, 50_000, p=rng.dirichlet(np.full(10, 3)))]
+        model = RegressionMixture(10, random_state=0).fit(X, rng.normal(own[:, 0] + (X * own[:, 1:]).sum(axis=1), 0.1))
+        assert_allclose(np.sort(model.intercept_), np.sort(truth[:, 0]), atol=0.03)
+
+
+def test_tiny_residuals_keep_their_scale():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 1))
+    y = 100 + X[:, 0] * np.tile([1, -1], 500) + rng.normal(size=1000) * np.tile([1e-7, 1e-4], 500)
+    assert_allclose(np.sort(RegressionMixture(2, random_state=0).fit(X, y).scale_), [1e-7, 1e-4], rtol=0.1)
