@@ -66,7 +66,7 @@ def _no_preparation(p: Record, tile: Tile) -> None:
 
 
 @pasted
-def _no_shared_sums(p: Record, tile: Tile, weight: Array, sums: Record) -> None:
+def no_shared_sums(p: Record, tile: Tile, weight: Array, sums: Record) -> None:
     return
 
 
@@ -76,7 +76,7 @@ class Hooks(NamedTuple):
     log_density: Function  # (parameters, tile, first, last): for components first to last
     accumulate: Function  # (parameters, tile, first, last, sums): likewise
     prepare: Function = _no_preparation  # (parameters, tile): work that all components share, before any density
-    accumulate_shared: Function = _no_shared_sums  # (parameters, tile, weight, sums): those of no one component
+    accumulate_shared: Function = no_shared_sums  # (parameters, tile, weight, sums): those of no one component
     fill_tile: Function = _fill_dense  # (tile, data set)
 
 

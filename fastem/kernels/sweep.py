@@ -9,7 +9,7 @@ from numba import from_dtype, types
 from .fields import record_class, view
 from .jit import Function, entry, hook, keep_small, pasted, readonly
 from .job import parameter_shapes, sum_shapes
-from .kernel import Kernel, Tile
+from .kernel import Kernel, Tile, no_shared_sums
 from .lanes import width
 from .memory import claim
 from .steps import steps
@@ -24,7 +24,7 @@ ROW_BUFFERS = 3  # weights, scales and scores
 
 # `compiled` fills these for each kernel.
 Parameters = Sums = listing_of = log_joint = component_at = add_sums = accumulate_shared = hook
-IS_TRUNCATED = False
+IS_TRUNCATED = HAS_SHARED_SUMS = False
 
 
 @pasted
@@ -139,9 +139,10 @@ def sweep(
                 continue
 
             named = view(Sums, total, fields[len(p) :])
-            if noise_rows:
-                add_rows(joint, size, weight)
-            accumulate_shared(p, tile, weight, named)
+            if HAS_SHARED_SUMS:
+                if noise_rows:
+                    add_rows(joint, size, weight)
+                accumulate_shared(p, tile, weight, named)
             add_sums(p, tile, listing, responsibilities, plan[GATHER_BELOW], gathered, named)
 
 
@@ -186,6 +187,7 @@ def compiled(kernel: Kernel, data: str, precision: np.dtype, is_truncated: bool)
             Parameters=record_class(parameter_shapes(kernel, 1, 1)),
             Sums=record_class(sum_shapes(kernel, 1, 1)),
             IS_TRUNCATED=is_truncated,
+            HAS_SHARED_SUMS=hooks.accumulate_shared is not no_shared_sums,  # or the compiler need not see that step
             accumulate_shared=hooks.accumulate_shared,
             **steps(hooks, label, is_truncated),
         )

@@ -13,7 +13,7 @@ from fastem.sources.sampling import draw, lowest_scoring
 from fastem.sources.stacks import stacked_sets
 from fastem.sources.validation import InputRules, as_rows, grouped_by_pattern
 
-RULES = InputRules(missing=True, any_order=True)
+RULES = InputRules(arrays=("covariates",), missing=True, any_order=True)
 RNG = np.random.default_rng(0)
 X = np.c_[np.arange(500.0), np.where(RNG.random(500) < 0.3, np.nan, 1)]
 ARRAYS = {"weights": RNG.integers(4, size=500), "covariates": np.c_[-X[:, 0], 2 * X[:, 0]]}
