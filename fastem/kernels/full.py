@@ -11,7 +11,7 @@ from .kernel import Hooks, Kernel, Record, Tile
 from .lanes import Block, across, add_squares, lower_half, maximum, minimum, width, zeros
 from .memory import along, down, load, load_broadcast, store, triangle_times
 from .reductions import add_totals
-from .tiles import SQUARE, TALL, WIDE, Array
+from .tiles import HALF_WIDE, SQUARE, TALL, WIDE, Array
 
 
 @inlined
@@ -100,7 +100,7 @@ def add_scatter(
     if odd == 1:
         _own_moments(x, size, r, k, centres, np.int64(0), 1, WIDE, rz, first, products)
     elif odd == 2:
-        _own_moments(x, size, r, k, centres, np.int64(0), 2, 2, rz, first, products)
+        _own_moments(x, size, r, k, centres, np.int64(0), 2, HALF_WIDE, rz, first, products)
     elif odd == 3:
         _own_moments(x, size, r, k, centres, np.int64(0), 3, 1, rz, first, products)
     for a in range(odd, d, SQUARE):

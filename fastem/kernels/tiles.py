@@ -12,6 +12,7 @@ Array = np.ndarray
 
 # Register blocking: an E-step holds TALL x WIDE sums and an M-step SQUARE x SQUARE, beside their operands.
 TALL, WIDE, SQUARE = (4, 3, 3) if REGISTER_COUNT == 16 else (4, 4, 4)
+HALF_WIDE = 1 if WIDE % 2 else WIDE // 2  # a step along the rows must divide WIDE, for a tile is padded only to that
 
 
 @inner

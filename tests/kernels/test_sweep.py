@@ -94,6 +94,14 @@ def test_other_vector_widths_match_the_reference(bits, registers, tmp_path):
         warnings.simplefilter("ignore")
         for d, gap in (2, 1.0), (27, 6.0):
             assert_matches_reference(blobs(501, d, 5, gap)[0], 5, "full", 1e-10)
+        for d in range(1, 9):  # every remainder of a block of columns, in odd and even numbers of wide vectors
+            for n in range(40, 105, 6):
+                assert_matches_reference(blobs(n, d, 2, 1.0)[0], 2, "full", 1e-9)
+        if ({bits}, {registers}) == (256, 16):  # AVX2's blocks are the ones that differ most
+            from tests.estimators import test_factors, test_latent_classes, test_regression
+            test_factors.test_steps_match_the_reference_for_every_block_size(41, 5, "diag", 0.2)
+            test_latent_classes.test_weighted_steps_match_the_reference(11)
+            test_regression.test_weighted_steps_match_the_reference("poisson")
         from tests.kernels.test_helpers import test_whitening_factors_invert_the_cholesky_factor as factorises
         factorises(67)
         assert_matches_reference(blobs(501, 43, 5, 1.0)[0].astype("float32"), 5, "diag", 5e-4)
