@@ -47,10 +47,14 @@ class Reader(NamedTuple):
             rules = self._rules_for(lambda look: of_each_block(look, X, self.rules))
             return self._checked(DaskBlocks(X, arrays, rules))
         if is_on_disk(X):
-            return self.blocks(Slices(X, arrays))
+            return self._read_blocks(Slices(X, arrays))
         return self._in_memory(X, arrays)
 
     def blocks(self, blocks: Any) -> Source:
+        self.check_arrays({})  # each block has its own
+        return self._read_blocks(blocks)
+
+    def _read_blocks(self, blocks: Any) -> Source:
         return self._checked(Blocks(blocks, self._rules_for(lambda look: map(look, unchecked_tables(blocks)))))
 
     def source_or_blocks(self, X: Any, sample_weight: Any, **arrays: Any) -> Source:

@@ -238,3 +238,10 @@ def test_tiny_residuals_keep_their_scale():
     X = rng.normal(size=(1000, 1))
     y = 100 + X[:, 0] * np.tile([1, -1], 500) + rng.normal(size=1000) * np.tile([1e-7, 1e-4], 500)
     assert_allclose(np.sort(RegressionMixture(2, random_state=0).fit(X, y).scale_), [1e-7, 1e-4], rtol=0.1)
+
+
+def test_a_fit_from_blocks_forgets_the_names_of_earlier_covariates():
+    X, y, _ = simulate("gaussian", 200)
+    model = RegressionMixture(2, random_state=0).fit(X, y, covariates=pd.DataFrame(X, columns=["a", "b"]))
+    assert "log odds: b" in model.summary()
+    assert "log odds: z0" in model.fit_blocks([{"X": X, "y": y, "covariates": X[:, 0]}]).summary()
