@@ -12,7 +12,6 @@ from .checks import check_settings, whole
 from .components.batches import Array
 from .estimators.base import BaseMixture
 from .estimators.fits import Fits
-from .estimators.inputs import generator
 from .estimators.progress import bar
 from .estimators.selection import GaussianMixtureIC
 from .fitted.base import Fitted
@@ -87,7 +86,7 @@ def bootstrap(
         with model._all_or_nothing():
             model._fit_source(rows, fitted, continuing=True)
 
-    rng = generator(model.random_state if random_state is None else random_state)
+    rng = model._generator(random_state)
     with np.errstate(all="ignore"):
         found = _refit(model, cast(Rows, ready_to_fit(rows, fitted.k)), n_resamples, rng)
     n_failed = n_resamples - len(found)

@@ -9,7 +9,6 @@ from sklearn.base import clone
 
 from .checks import check_settings, whole
 from .components.batches import Array
-from .estimators.inputs import generator
 from .estimators.likelihood import LikelihoodMixture
 from .estimators.progress import bar
 from .estimators.selection import GaussianMixtureIC
@@ -51,7 +50,7 @@ def likelihood_ratio_test(
     for name in "fixed", "noise":
         if getattr(estimator, name, None):
             raise ValueError(f"likelihood_ratio_test does not work with {name}.")
-    rng = generator(estimator.random_state if random_state is None else random_state)
+    rng = estimator._generator(random_state)
     seed = int(rng.integers(2**32))
     no_start = {name: None for name in estimator.get_params() if name.endswith("s_init")}
     null = clone(estimator).set_params(shrinkage=0, warm_start=False, verbose=0, random_state=seed, **no_start)

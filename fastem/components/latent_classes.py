@@ -61,7 +61,7 @@ class ClassShrinkage(Shrinkage):
 
     def lacks_support(self, parameters: Named, set_index: Array, prior: Prior) -> Array:
         needed = support_for(parameters["weights"] * prior.sample_size[:, None], FEWEST_CELLS) * (self.groups[1].d > 0)
-        return (needed > 2 * prior.pseudo_rows()).any(axis=1)
+        return prior.falls_short_of(needed)
 
 
 class LatentClasses(Components):

@@ -27,6 +27,10 @@ class Prior(NamedTuple):
         """The pseudo-rows for each real row, which is the unit of the statistics."""
         return self.pseudo_rows() / self.sample_size[:, None]
 
+    def falls_short_of(self, needed: Array) -> Array:
+        """Which mixtures have a component with too few pseudo-rows."""
+        return (needed > 2 * self.pseudo_rows()).any(axis=1)  # half is enough, or every row lost would mean a new run
+
     def resized(self, sample_size: Array) -> "Prior":
         """For another sample of the same data. A mere trace of support keeps its share of the rows."""
         growth = np.where(self.support < LEAST_SUPPORT, (sample_size / self.sample_size)[:, None], 1)

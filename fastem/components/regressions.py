@@ -84,7 +84,7 @@ class RegressionShrinkage(Shrinkage):
 
     def lacks_support(self, parameters: Named, set_index: Array, prior: Prior) -> Array:
         needed = support_for(parameters["weights"] * prior.sample_size[:, None], self.fewest_rows)
-        return (needed > 2 * prior.pseudo_rows()).any(axis=1)
+        return prior.falls_short_of(needed)
 
 
 class Regressions(Components):

@@ -39,7 +39,7 @@ class CovarianceShrinkage(Shrinkage):
 
     def lacks_support(self, parameters: Named, set_index: Array, prior: Prior) -> Array:
         needed = self._support(parameters["weights"] * prior.sample_size[:, None])
-        return (needed > 2 * prior.pseudo_rows()).any(axis=1)  # half is enough, or every row lost would mean a new run
+        return prior.falls_short_of(needed)
 
     def _support(self, rows: Array) -> Array:
         """The pseudo-rows that components of so many rows need. Any d + 1 rows fit some covariance perfectly."""

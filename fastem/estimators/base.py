@@ -101,6 +101,10 @@ class BaseMixture(DensityMixin, BaseEstimator):
         self._require_supported()
         return self._Fitted(type(self).__name__, vars(self), self._input_rules())
 
+    def _generator(self, random_state: Any) -> np.random.Generator:
+        """From the seed that one call was given, or else from the estimator's own."""
+        return generator(self.random_state if random_state is None else random_state)
+
     # Fitting
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None, **arrays: Any) -> Self:
@@ -344,7 +348,7 @@ class BaseMixture(DensityMixin, BaseEstimator):
         fitted = self._fitted()
         fitted.rules.require_known(arrays)
         check_settings({"n_samples": n_samples}, {"n_samples": whole(1)})
-        rng = generator(self.random_state if random_state is None else random_state)
+        rng = self._generator(random_state)
         return fitted.sample(n_samples, rng, arrays)
 
     def summary(self) -> Summary:

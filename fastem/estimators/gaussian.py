@@ -23,7 +23,6 @@ from . import elliptical
 from .base import Setup
 from .conditioning import Distribution
 from .fits import Attributes, attributes_of
-from .inputs import generator
 from .updating import UpdatingMixture
 
 _INITIAL = {"weights": "weights_init", "means": "means_init", "covariances": "precisions_init"}
@@ -241,7 +240,7 @@ class GaussianMixture(UpdatingMixture, mixture.GaussianMixture):
 
         `random_state` seeds the draws, and by default is the model's.
         """
-        rng = generator(self.random_state if random_state is None else random_state) if draw else None
+        rng = self._generator(random_state) if draw else None
         return Distribution(self).impute(X, rng)
 
     def to_sklearn(self) -> mixture.GaussianMixture:

@@ -22,7 +22,6 @@ from ..starts.seeding import TableSeeding
 from . import covariates
 from .base import Setup
 from .fits import Attributes
-from .inputs import generator
 from .likelihood import LikelihoodMixture
 
 HANDFUL = 5  # rows for each class of a random start: so few that the classes differ
@@ -159,7 +158,7 @@ class LatentClassMixture(LikelihoodMixture):
         A count is rounded. `draw` takes a draw instead. `random_state` seeds that, and by default is the model's.
         """
         fitted = self._fitted()
-        rng = generator(self.random_state if random_state is None else random_state) if draw else None
+        rng = self._generator(random_state) if draw else None
         with np.errstate(all="ignore"):
             return fitted.imputed(X, self._reader(fitted).rows("impute", X, **arrays), rng)
 

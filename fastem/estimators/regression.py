@@ -20,7 +20,6 @@ from ..starts.seeding import TableSeeding
 from . import covariates
 from .base import Setup
 from .fits import Attributes
-from .inputs import generator
 from .likelihood import LikelihoodMixture
 
 SPARE_ROWS = 3  # in a random start's handful, beyond one for each slope
@@ -166,7 +165,7 @@ class RegressionMixture(LikelihoodMixture):
         """Draw a y for each row, and its component: shape (n_samples,) each."""
         fitted = self._fitted()
         rows = self._reader(fitted).rows("sample_response", X, **arrays)
-        return fitted.draw(rows, generator(self.random_state if random_state is None else random_state))
+        return fitted.draw(rows, self._generator(random_state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

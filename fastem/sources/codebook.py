@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .source import Array
+from .source import LARGEST_COUNT, Array
 from .tables import Column, factorised, numbers_of, read_table
 
 FAMILIES = "categorical", "gaussian", "negative_binomial", "poisson"  # in the order of the matrix's columns
@@ -17,7 +17,7 @@ MOST_NAMED = 5  # unseen categories of one column, in a warning
 
 def require_counts(values: Array, name: str) -> None:
     """NaN passes."""
-    is_wrong = (values < 0) | (values > np.floor(values)) | (values >= 2.0**53)
+    is_wrong = (values < 0) | (values > np.floor(values)) | (values >= LARGEST_COUNT)
     if is_wrong.any():
         raise ValueError(f"{name} must hold counts, which are whole and not negative, but has {values[is_wrong][0]:g}.")
 
