@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..kernels.job import Job
-from ..kernels.product import Product
+from ..kernels.product import Product, of_side
 from ..sources.source import DataSummary, Rows, Sweepable
 from .base import Components
 from .batches import Array, Named, per_component
@@ -11,19 +11,17 @@ from .groups import Categories, Counts, Measurements
 from .prior import Prior, Shrinkage, support_for
 from .spikes import find_spikes
 
-PLACES = "left_", "right_left_", "right_right_"  # what the product puts before the names of each group's fields
+PLACES = "left", "right_left", "right_right"  # what the product puts before the names of each group's fields
 FIRST_STEPS = 3  # on the rows of a start: one for the means, and two for the sizes of negative binomials
 FEWEST_CELLS = 2  # of a Gaussian column, to show a spread
 
 Groups = tuple[Categories, Measurements, Counts]
 
 
-def _own(statistics: Named, place: str) -> Named:
-    return {name.removeprefix(place): values for name, values in statistics.items() if name.startswith(place)}
-
-
 def _placed(fields: list[Named]) -> Named:
-    return {place + name: values for place, own in zip(PLACES, fields, strict=True) for name, values in own.items()}
+    return {
+        f"{place}_{name}": values for place, own in zip(PLACES, fields, strict=True) for name, values in own.items()
+    }
 
 
 class ClassShrinkage(Shrinkage):
@@ -42,9 +40,10 @@ class ClassShrinkage(Shrinkage):
         self, statistics: Named, parameters: Named, set_index: Array, sample_size: Array, last: Prior | None
     ) -> Prior:
         targets = [
-            group.targets(_own(statistics, place), set_index) for group, place in zip(self.groups, PLACES, strict=True)
+            group.targets(of_side(place, statistics), set_index)
+            for group, place in zip(self.groups, PLACES, strict=True)
         ]
-        cells = _own(statistics, PLACES[1])["seen"] * sample_size[:, None, None]
+        cells = of_side(PLACES[1], statistics)["seen"] * sample_size[:, None, None]
         support = support_for(cells, FEWEST_CELLS).max(axis=2, initial=0)
         return Prior(np.zeros(len(set_index)), support, np.concatenate(targets, axis=2), sample_size)
 
@@ -91,7 +90,7 @@ class LatentClasses(Components):
         found = {name: parameters[name] for name in self.shapes}
         for group, place, targets in zip(self.groups, PLACES, self.shrinkage.split(all_targets), strict=True):
             if group.n_targets:
-                found |= group.maximise(_own(statistics, place), parameters, set_index, pseudo, targets)
+                found |= group.maximise(of_side(place, statistics), parameters, set_index, pseudo, targets)
         return found
 
     def broad(self, set_index: Array) -> Named:

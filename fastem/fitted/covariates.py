@@ -11,7 +11,7 @@ from ..kernels.job import Job
 from ..models.covariates import Covariates
 from ..models.mixing import Mixing
 from ..models.mixture import MixtureModel
-from ..sources.source import Rows
+from ..sources.source import OWN_ARRAYS, Rows
 from .base import Fitted
 
 
@@ -91,5 +91,5 @@ def draw_choices(probabilities: Array, n: int, rng: np.random.Generator) -> Arra
 
 
 def first_set(rows: Rows) -> Named:
-    """The arrays of its rows."""
-    return {name: values[0] for name, values in rows.arrays.items()}
+    """The arrays of its rows, other than their weights and labels."""
+    return {name: values[0] for name, values in rows.arrays.items() if name not in OWN_ARRAYS}

@@ -13,7 +13,7 @@ from ..components.latent_classes import LatentClasses
 from ..kernels import sweep
 from ..models.mixture import MixtureModel
 from ..sources.codebook import COUNT_FAMILIES, Codebook, Coded
-from ..sources.source import OWN_ARRAYS, Rows
+from ..sources.source import Rows
 from ..sources.tables import as_table, with_cells
 from ..sources.validation import Given, checked_arrays
 from .covariates import FittedWithCovariates, draw_choices, first_set
@@ -106,7 +106,7 @@ class FittedClasses(FittedWithCovariates):
 
     def resample(self, rows: Rows, rng: np.random.Generator) -> tuple[Any, Named]:
         codebook = self.codebook
-        arrays = {name: values for name, values in first_set(rows).items() if name not in OWN_ARRAYS}
+        arrays = first_set(rows)
         classes = self.draw_components(rows.summary.n_rows, arrays, rng)
         x = np.column_stack([self._draw(j, classes, rng) for j in codebook.positions()])
         old = rows.matrix()

@@ -10,7 +10,7 @@ from ..components.design import Design
 from ..components.regressions import Regressions, regression_job
 from ..components.responses import RESPONSES, Response
 from ..models.mixture import MixtureModel
-from ..sources.source import OWN_ARRAYS, DataSummary, Rows
+from ..sources.source import DataSummary, Rows
 from ..sources.validation import Given
 from .covariates import FittedWithCovariates, first_set
 
@@ -91,7 +91,7 @@ class FittedRegression(FittedWithCovariates):
         raise ValueError(f"{self.name} has no model of X. Use sample_response(X) to draw y.")
 
     def resample(self, rows: Rows, rng: np.random.Generator) -> tuple[Any, Named]:
-        arrays = {name: values for name, values in first_set(rows).items() if name not in OWN_ARRAYS}
+        arrays = first_set(rows)
         return rows.matrix(), arrays | {"y": self.draw(rows, rng)[0]}
 
     def parameters(self, model: MixtureModel) -> Named:
