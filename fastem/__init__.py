@@ -1,6 +1,6 @@
 """Fast, trustworthy expectation-maximisation on the CPU."""
 
-from . import plot, reference
+from . import hmm, plot, reference
 from .components.distributions import ExponentialFamily
 from .estimators.bayesian import BayesianGaussianMixture
 from .estimators.exponential import BernoulliMixture, Mixture, MultinomialMixture, PoissonMixture
@@ -34,6 +34,7 @@ __all__ = [
     "StudentTMixture",
     "bootstrap",
     "fit_many",
+    "hmm",
     "likelihood_ratio_test",
     "load",
     "plot",

@@ -55,4 +55,4 @@ def _truncates(problem: Problem, start: Array, stopping: Stopping) -> bool:
     if not isinstance(source, Rows) or source.summary.n_sets > 1 or source.is_labelled:
         return False
     job = problem.model.job(start[:1], problem.set_index[:1], source.summary)
-    return job.kernel.truncates and job.noise is None
+    return job.kernel.truncates and job.noise is None and job.chain is None

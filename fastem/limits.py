@@ -5,6 +5,7 @@ from .sources.validation import grouped_by_pattern, require_observed
 
 MOST_COMPONENTS = 2**16  # a tile's responsibilities then take about 50 MB
 MOST_PARAMETERS = 2**26  # 512 MB, of which a fit holds several copies
+MOST_STATES = 2**12  # a pass then holds 400 MB of transitions
 
 
 def require_rows(n_components: int, counted: float) -> None:
@@ -31,3 +32,8 @@ def require_room(k: int, d: int, numbers: int) -> None:
             f"{k} components on {d} columns need {numbers:,} numbers here, and the limit is {MOST_PARAMETERS:,}. "
             "Use fewer components, columns or starts, or covariance_type='diag'."
         )
+
+
+def require_states(states: int) -> None:
+    if states > MOST_STATES:
+        raise ValueError(f"n_components is {states}, and the limit for a hidden Markov model is {MOST_STATES}.")

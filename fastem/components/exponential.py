@@ -1,11 +1,13 @@
 """Components from any exponential family, on the linear kernel. The source holds the sufficient statistics."""
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ..kernels.job import FLOAT32, FLOAT64, Job
+from ..kernels.kernel import Kernel
 from ..kernels.linear import Linear, SparseLinear
 from ..sources.source import DataSummary, Rows, Sweepable
 from .base import Components
@@ -62,9 +64,12 @@ class Exponential(Components):
         constant[~np.isfinite(natural).all(axis=2)] = np.nan
         # The log density is what is left when large products cancel, so float32 serves only for small ones.
         is_small = summary.dtype == FLOAT32 and summary.magnitude < 1e4 and abs(natural * means).sum(axis=2).max() < 1e3
-        kernel = SparseLinear() if summary.sparse else Linear()
         precision = FLOAT32 if is_small else FLOAT64
-        return Job.of(kernel, self.d, {"natural": natural}, constant, weights, set_index, precision)
+        return Job.of(*self._kernel(natural, summary), constant, weights, set_index, precision)
+
+    def _kernel(self, natural: Array, summary: DataSummary) -> tuple[Kernel, int, Named]:
+        """With its columns and its inputs."""
+        return SparseLinear() if summary.sparse else Linear(), self.d, {"natural": natural}
 
     def expect(
         self, source: Sweepable, parameters: Named, log_weights: Array, set_index: Array, prior: Prior | None
@@ -96,7 +101,8 @@ class Exponential(Components):
         return {"means": np.zeros((len(set_index), self.k, self.d))}
 
     def from_labels(self, rows: Sweepable, set_index: Array, given: Named) -> tuple[Array, Named]:
-        flat = Exponential(_Flat(), self.k, self.used, self.log_bases)
+        flat = copy.copy(self)
+        flat.family = _Flat()
         statistics = flat.labelled_statistics(rows, set_index)
         counts = statistics["counts"]
         totals = statistics["totals"]
@@ -109,7 +115,8 @@ class Exponential(Components):
 
     def coordinates(self, rows: Rows) -> Array:
         summary = rows.summary
-        x: Any = self.family.embed(rows.x if summary.sparse else rows.x.reshape(-1, self.d).astype(float, order="C"))
+        x: Any = rows.x if summary.sparse else rows.x.reshape(-1, summary.n_features).astype(float, order="C")
+        x = self.family.embed(x)
         if self.d > WIDE:
             x = x[:, np.unique(x.indices)] if sparse.issparse(x) else x  # most hashed columns are empty
             x = principal_coordinates(x) if min(x.shape) > PRINCIPAL else x

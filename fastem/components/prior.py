@@ -7,6 +7,7 @@ import numpy as np
 from .batches import Array, Named, per_component
 
 LEAST_SUPPORT = 0.5  # pseudo-rows that `support_for` gives, if it gives any
+UNSEEN = 1e-3  # pseudo-rows that keep an event possible in new sequences, and cost a fit about as many nats
 
 
 class Prior(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import constrained
-from .batches import Array
+from .batches import Array, per_component
 from .forms import MATRICES, VARIANCES, Form
 
 NAMES = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII"}
@@ -29,6 +29,7 @@ class Structure(NamedTuple):
     code: str  # volume, shape and orientation
     k: int
     d: int
+    run: int = 1  # so many components in a row have one covariance between them, of which each holds a copy
 
     @staticmethod
     @functools.lru_cache(maxsize=256)
@@ -87,15 +88,25 @@ class Structure(NamedTuple):
         return self.k >= other.k and all(freedom(a) >= freedom(b) for a, b in zip(self.code, other.code, strict=True))
 
     def n_parameters(self) -> int:
-        copies = {"I": 0, "E": 1, "V": self.k}
+        copies = {"I": 0, "E": 1, "V": self.k // self.run}
         volumes, shapes, orientations = (copies[letter] for letter in self.code)
         return volumes + shapes * (self.d - 1) + orientations * (self.d * (self.d - 1) // 2)
 
     def nearest(self, covariances: Array, weights: Array, previous: Array) -> Array:
         """The most likely covariances in the structure, given each component's own."""
+        if self.run > 1:
+            masses = self.summed_in_runs(weights)
+            means = self.summed_in_runs(per_component(weights, covariances) * covariances) / per_component(
+                masses, covariances
+            )
+            return np.where(per_component(masses > 0, covariances), means, covariances)
         if self.code in ("VVV", "EEE", "VVI") or (self.code, self.d) == ("VII", 1):
             return covariances
         return _MATRIX_RULES.get(self.code, constrained.along_axes)(self.code, covariances, weights, previous)
+
+    def summed_in_runs(self, values: Array) -> Array:
+        """For each component of (mixtures, k, ...), the sum over its run."""
+        return np.add.reduceat(values, np.arange(0, self.k, self.run), axis=1).repeat(self.run, axis=1)
 
     def to_public(self, values: Array) -> Array:
         """A batch of covariances, precisions or factors, each in the shape that users see."""

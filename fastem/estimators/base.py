@@ -1,6 +1,5 @@
 """The methods that every mixture has."""
 
-import contextlib
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +7,7 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from ..checks import FLAG, JOBS, NOT_NEGATIVE, Allowed, as_points, check_settings, one_of, whole
@@ -27,11 +26,11 @@ from ..sources.source import Rows, Source
 from ..sources.validation import LARGEST, Given, InputRules, as_labels, is_lazy
 from ..starts.choose import METHODS
 from ..starts.seeding import Seeding
+from .estimator import Estimator
 from .fits import Attributes, Fits
 from .inputs import Reader, generator
 from .lazy import evaluate_lazily
 from .progress import fit_progress
-from .subclasses import ignored_overrides
 
 
 class Setup(NamedTuple):
@@ -42,7 +41,7 @@ class Setup(NamedTuple):
     source: Source  # as the model reads it
 
 
-class BaseMixture(DensityMixin, BaseEstimator):
+class BaseMixture(DensityMixin, Estimator):
     """A kind of mixture says how its settings make a model, and how parameters and attributes become each other."""
 
     n_components: int
@@ -50,10 +49,8 @@ class BaseMixture(DensityMixin, BaseEstimator):
     max_iter: int
     n_init: int
     init_params: str
-    random_state: Any
     warm_start: bool
     accelerate: bool
-    n_jobs: int | None
     verbose: int
     verbose_interval: int
 
@@ -63,7 +60,6 @@ class BaseMixture(DensityMixin, BaseEstimator):
 
     _Fitted: ClassVar[type[Fitted]]
     _optional: ClassVar[tuple[str, ...]] = ()  # attributes that only some fits have
-    _ignored_overrides: ClassVar[str] = ""
     _failure: ClassVar[str] = (
         "A component collapsed, or the columns are collinear, so a covariance is singular. "
         "Raise reg_covar, or leave it at 'auto', or use fewer components."
@@ -81,10 +77,6 @@ class BaseMixture(DensityMixin, BaseEstimator):
         "verbose_interval": whole(1),
     }
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        cls._ignored_overrides = ignored_overrides(cls)
-
     @abstractmethod
     def _setup(self, source: Source, previous: Fitted | None, continuing: bool) -> Setup:
         """The fit may start from a `previous` one. If it is `continuing` that, it keeps what the data had set."""
@@ -100,10 +92,6 @@ class BaseMixture(DensityMixin, BaseEstimator):
         """The attributes, as they are now."""
         self._require_supported()
         return self._Fitted(type(self).__name__, vars(self), self._input_rules())
-
-    def _generator(self, random_state: Any) -> np.random.Generator:
-        """From the seed that one call was given, or else from the estimator's own."""
-        return generator(self.random_state if random_state is None else random_state)
 
     # Fitting
 
@@ -247,34 +235,7 @@ class BaseMixture(DensityMixin, BaseEstimator):
     def _publish(self, attributes: Attributes) -> None:
         if "weights_" in attributes:  # a whole new fit
             self._forget(*self._optional)
-        for name, value in attributes.items():
-            setattr(self, name, value)
-
-    def _forget(self, *names: str) -> None:
-        for name in vars(self).keys() & names:
-            delattr(self, name)
-
-    def _store(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments as they are, as scikit-learn asks."""
-        self._publish({name: value for name, value in arguments.items() if name != "self"})
-
-    def _require_supported(self) -> None:
-        if self._ignored_overrides:
-            raise TypeError(self._ignored_overrides)
-
-    @contextlib.contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """Check the settings, and undo every change to the estimator if what follows fails."""
-        self._require_supported()
-        check_settings(vars(self), self._allowed)
-        before = dict(vars(self))
-        try:
-            with np.errstate(all="ignore"):
-                yield
-        except BaseException:
-            self._forget(*vars(self))
-            self._publish(before)
-            raise
+        super()._publish(attributes)
 
     # Using a fit
 
@@ -360,9 +321,7 @@ class BaseMixture(DensityMixin, BaseEstimator):
         return None
 
     def _reader(self, fitted: Fitted) -> Reader:
-        if self.n_jobs is not None:
-            check_settings(vars(self), {"n_jobs": JOBS})
-        return Reader(self, fitted.rules, fitted.width)
+        return self._reader_for(fitted.rules, fitted.width)
 
     def _evaluated(self, X: Any, arrays: Given, want: int) -> Array:
         fitted = self._fitted()

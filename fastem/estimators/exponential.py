@@ -16,7 +16,7 @@ from ..fitted.exponential import (
     FittedMultinomial,
     as_statistics,
     input_rules,
-    log_bases,
+    mean_log_bases,
     used_columns,
 )
 from ..limits import require_room
@@ -28,10 +28,6 @@ from .base import Setup
 from .fits import Attributes
 from .inputs import initial_weights_and_means
 from .updating import UpdatingMixture
-
-
-def _mean_log_base(family: ExponentialFamily, rows: Rows) -> Array:
-    return (log_bases(family, rows) * rows.row_weights()).sum(axis=1) / rows.summary.counted
 
 
 def _stored_columns(rows: Rows) -> Array:
@@ -82,7 +78,7 @@ class ExponentialMixture(UpdatingMixture):
         return self._Fitted(type(self).__name__, {"family": family} | vars(self), input_rules(family, self.n_jobs))
 
     def _setup(self, source: Source, previous: Fitted | None, continuing: bool) -> Setup:
-        mean_log_bases = source.average(partial(_mean_log_base, self.family))
+        log_bases = mean_log_bases(self.family, source)
         source = as_statistics(self.family, source)
         k = int(self.n_components)
         m = source.summary.n_features
@@ -95,7 +91,7 @@ class ExponentialMixture(UpdatingMixture):
             source = source.transformed(partial(_columns, used.positions))
         if "means" in given:
             given["means"] = used.narrowed(given["means"])
-        model = MixtureModel(Exponential(self.family, k, used, mean_log_bases))
+        model = MixtureModel(Exponential(self.family, k, used, log_bases))
         return Setup(model, Seeding(model, given), source)
 
     def _used_columns(self, source: Source, first_means: Array | None) -> UsedColumns:

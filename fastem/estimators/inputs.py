@@ -60,12 +60,19 @@ class Reader(NamedTuple):
     def source_or_blocks(self, X: Any, sample_weight: Any, **arrays: Any) -> Source:
         if not is_block_source(X):
             return self.source(X, weights=sample_weight, **arrays)
-        for name, values in {"sample_weight": sample_weight, **arrays}.items():
+        return self._blocks_alone(X, {"sample_weight": sample_weight, **arrays})
+
+    def rows_or_blocks(self, purpose: str, X: Any, **arrays: Any) -> Source:
+        """For a `purpose` whose rows may be parted only where the user has."""
+        return self._blocks_alone(X, arrays) if is_block_source(X) else self.rows(purpose, X, **arrays)
+
+    def _blocks_alone(self, blocks: Any, arrays: Given) -> Source:
+        for name, values in arrays.items():
             if values is not None:
                 raise ValueError(
                     f"{name} cannot go with a source of blocks. Make each block a dict, with X and {name}."
                 )
-        return self.blocks(X)
+        return self.blocks(blocks)
 
     def rows(self, purpose: str, X: Any, **arrays: Any) -> Rows:
         """For a `purpose` that needs them all at once."""

@@ -34,6 +34,20 @@ def checksums(precisions_cholesky: Array) -> Array:
     return precisions_cholesky.reshape(len(precisions_cholesky), -1).sum(axis=1, dtype=float)
 
 
+def normal_sampler(structure: Structure, means: Array, covariances: Array) -> Sampler:
+    """For one mixture, with its covariances in the inner shape."""
+    is_diagonal = structure.diagonal
+    roots = np.sqrt(covariances) if is_diagonal else np.linalg.cholesky(covariances).swapaxes(1, 2)
+
+    def draw(k: int, count: int, rng: np.random.Generator) -> Array:
+        noise = rng.standard_normal((count, structure.d))
+        rows = noise * roots[k] if is_diagonal else noise @ roots[0 if structure.tied else k]
+        rows += means[k]
+        return rows
+
+    return draw
+
+
 class FittedElliptical(Fitted):
     @abstractmethod
     def variances(self) -> Array:
@@ -162,17 +176,7 @@ class FittedGaussian(FittedElliptical):
         return Statistics(counts, sums, squares.reshape(structure.public_shape))
 
     def _sampler(self) -> Sampler:
-        is_diagonal = self.structure.diagonal
-        (covariances,) = self.covariances
-        roots = np.sqrt(covariances) if is_diagonal else np.linalg.cholesky(covariances).swapaxes(1, 2)
-
-        def draw(k: int, count: int, rng: np.random.Generator) -> Array:
-            noise = rng.standard_normal((count, self.d))
-            rows = noise * roots[k] if is_diagonal else noise @ roots[0 if self.structure.tied else k]
-            rows += self.means[k]
-            return rows
-
-        return draw
+        return normal_sampler(self.structure, self.means, self.covariances[0])
 
     def parameters(self, model: MixtureModel) -> Named:
         weights = self.weights[None]

@@ -52,6 +52,15 @@ def log_bases(family: ExponentialFamily, rows: Rows) -> Array:
     return np.concatenate([np.reshape(part, (n_sets, -1)) for part in parts], axis=1)
 
 
+def _mean_log_base(family: ExponentialFamily, rows: Rows) -> Array:
+    return (log_bases(family, rows) * rows.row_weights()).sum(axis=1) / rows.summary.counted
+
+
+def mean_log_bases(family: ExponentialFamily, source: Source) -> Array:
+    """For each data set."""
+    return source.average(partial(_mean_log_base, family))
+
+
 class FittedExponential(Fitted):
     @property
     def family(self) -> ExponentialFamily:

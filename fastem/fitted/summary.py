@@ -41,7 +41,7 @@ def _criteria(fit: dict[str, Any], n_parameters: int) -> str:
     return f"Log-likelihood {n * mean:.2f}, {n_parameters} parameters, BIC {bic:.2f}, AIC {aic:.2f}"
 
 
-def _account(fit: dict[str, Any], n_parameters: int | None) -> Iterator[str]:
+def account_of(fit: dict[str, Any], n_parameters: int | None) -> Iterator[str]:
     outcome = "Converged" if fit["converged_"] else "Not converged"
     yield f"{outcome} after {fit['n_iter_']} iterations, on {fit['sample_size_']:.10g} rows"
     if fit.get("start_passes_"):
@@ -62,9 +62,9 @@ def _aligned(table: list[list[str]]) -> Iterator[str]:
     return ("  ".join(map(str.rjust, row, widths)) for row in table)
 
 
-def _profile_table(profiles: dict[str, np.ndarray]) -> Iterator[str]:
+def profile_table(profiles: dict[str, np.ndarray]) -> Iterator[str]:
     """With a column for each component."""
-    table = [["", *map(str, range(len(profiles["weight"])))]]
+    table = [["", *map(str, range(len(next(iter(profiles.values())))))]]
     for label, values in list(profiles.items())[:MOST_PROFILES]:
         decimals = "#.4g" if 0 < abs(values).max() < 0.01 or abs(values).max() >= 1e6 else ".3f"
         table.append([_printable(label), *(f"{value:{decimals}}" for value in values)])
@@ -96,6 +96,6 @@ def _table(fitted: Fitted) -> Iterator[str]:
 def summarise(fitted: Fitted, n_parameters: int | None) -> Summary:
     """A fit that maximised no likelihood has no `n_parameters`, and no criteria."""
     title = f"{fitted.name}: {fitted.description()}"
-    account = _account(fitted.attributes, n_parameters) if "sample_size_" in fitted.attributes else ()
+    account = account_of(fitted.attributes, n_parameters) if "sample_size_" in fitted.attributes else ()
     profiles = fitted.profiles()
-    return Summary("\n".join([title, *account, "", *(_profile_table(profiles) if profiles else _table(fitted))]))
+    return Summary("\n".join([title, *account, "", *(profile_table(profiles) if profiles else _table(fitted))]))

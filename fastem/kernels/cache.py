@@ -16,7 +16,8 @@ from numba.core import caching, compiler, serialize
 DIGEST_BYTES = 32
 
 # A kernel calls into every file here, so each entry's name carries a digest of them all.
-_SOURCES = [file for file in resources.files(__package__).iterdir() if file.name.endswith((".py", ".pyc"))]
+_FOLDERS = resources.files(__package__), resources.files(__package__) / "chains"
+_SOURCES = [file for folder in _FOLDERS for file in folder.iterdir() if file.name.endswith((".py", ".pyc"))]
 STAMP = hashlib.sha256(b"".join(sorted(file.read_bytes() for file in _SOURCES))).hexdigest()[:12]
 
 

@@ -32,6 +32,13 @@ def layouts(kernel: Kernel, k: int, d: int, precision: np.dtype) -> tuple[Layout
     return Layout(parameter_shapes(kernel, k, d), precision), Layout(sum_shapes(kernel, k, d))
 
 
+class Chain(NamedTuple):
+    """Markov chains that mix the components. Each state has as many of them as any other, side by side."""
+
+    entries: Array  # (mixtures, any, states): the ways into a sequence, of which the first is its start
+    transitions: Array  # (mixtures, states, states)
+
+
 class Job(NamedTuple):
     kernel: Kernel
     d: int
@@ -41,6 +48,7 @@ class Job(NamedTuple):
     constant: Array  # (mixtures, k): log weights plus log normalisers, before any rounding to float32
     set_index: Array  # the data set of each mixture
     noise: Array | None = None  # (mixtures, 1): the log joint of a noise component, which is the same for every row
+    chain: Chain | None = None  # which links each row to the one before
 
     @classmethod
     def of(
@@ -62,6 +70,9 @@ class Job(NamedTuple):
 
     def without_noise(self) -> "Job":
         return self.with_noise(np.array(-np.inf))._replace(noise=None)
+
+    def along(self, chain: Chain | None) -> "Job":
+        return self._replace(chain=chain)
 
     def beside(self, other: "Job") -> "Job":
         """One job whose log densities are the sums of both. The other's columns follow this one's."""
@@ -99,4 +110,5 @@ class Job(NamedTuple):
             constant=self.constant[mixtures],
             set_index=self.set_index[mixtures],
             noise=None if self.noise is None else self.noise[mixtures],
+            chain=self.chain and Chain(self.chain.entries[mixtures], self.chain.transitions[mixtures]),
         )

@@ -138,3 +138,8 @@ class Kernel(ABC):
 
     def spare_numbers(self, k: int, d: int) -> int:
         return 0
+
+
+def is_ours(kernel: Kernel) -> bool:
+    """Only such a kernel is cached on disk, since the cache cannot tell if other code changes."""
+    return type(kernel).__module__.startswith(__package__)

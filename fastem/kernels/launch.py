@@ -221,7 +221,7 @@ def run(
         return sums
 
     size = cut.sums if want == sweep.STATISTICS else FIRST_COUNT + k
-    total = _sum_chunks(launch, batch, cut.chunks, size, workers)
+    total = sum_chunks(launch, batch, cut.chunks, size, workers)
     if precision == FLOAT32 and want in (sweep.STATISTICS, sweep.COUNTS):
         # The rounding of the constants would not average out over the rows.
         constant = job.constant if job.noise is None else np.hstack([job.noise, job.constant])
@@ -230,7 +230,7 @@ def run(
     return total
 
 
-def _sum_chunks(launch: Callable[[int, Array], Array], batch: int, chunks: int, size: int, workers: int) -> Array:
+def sum_chunks(launch: Callable[[int, Array], Array], batch: int, chunks: int, size: int, workers: int) -> Array:
     """Run every task, in waves if their sums would be large, and add each mixture's chunks in order."""
     if chunks == 1:
         return launch(0, np.empty((batch, size)))

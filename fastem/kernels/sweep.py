@@ -9,7 +9,7 @@ from numba import from_dtype, types
 from .fields import record_class, view
 from .jit import Function, entry, hook, keep_small, pasted, readonly
 from .job import parameter_shapes, sum_shapes
-from .kernel import Kernel, Tile, no_shared_sums
+from .kernel import Kernel, Tile, is_ours, no_shared_sums
 from .lanes import width
 from .memory import claim
 from .steps import steps
@@ -17,6 +17,7 @@ from .tiles import WIDE, Array, add_rows, argmax, exponentiate, fill, normalise,
 
 # What a sweep is asked for: the sums; a result for each row; or only the log-likelihood and the counts.
 STATISTICS, LOG_JOINT, PROBABILITIES, SCORES, LABELS, COUNTS = range(6)
+FILTERED, PATH = 6, 7  # along a chain, also the probabilities from the past alone, or the likeliest path
 # The entries of `plan`. The first is the counter from which workers claim tasks.
 NEXT_TASK, WANT, FIRST_TASK, ROWS, CHUNKS, CHUNK_ROWS, TILE_ROWS, GATHER_BELOW, GIVES_UP, COLUMNS = range(10)
 LOG_RUN = 7  # masses whose product float32 can hold, for up to 2**18 components
@@ -183,7 +184,7 @@ def compiled(kernel: Kernel, data: str, precision: np.dtype, is_truncated: bool)
             sweep,
             _signature(data, precision, is_truncated),
             label,
-            cache=type(kernel).__module__.startswith(__package__),  # the cache cannot tell if other code changes
+            cache=is_ours(kernel),
             Parameters=record_class(parameter_shapes(kernel, 1, 1)),
             Sums=record_class(sum_shapes(kernel, 1, 1)),
             IS_TRUNCATED=is_truncated,

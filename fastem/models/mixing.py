@@ -24,6 +24,7 @@ class Mixing:
     is_penalised = False  # whether its objective is below the log-likelihood
     may_overshoot = False
     shared: tuple[str, ...] = ()  # the parameters that belong to no one component
+    relearnt: tuple[str, ...] = ()  # those of them that no longer hold once any component has moved
 
     def shapes(self, k: int) -> Shapes:
         return {"weights": (k,)}

@@ -134,6 +134,8 @@ class MixtureModel:
                 values = values * np.divide(*totals)
             if name not in self.shared:
                 named[name][components] = values[components]
+            elif name in self.mixing.relearnt:
+                named[name][:] = values
         return self.pack(named)
 
     def reordered(self, parameters: Array, order: Array) -> Array:

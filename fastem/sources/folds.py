@@ -6,10 +6,12 @@ import numpy as np
 
 from ..kernels import sweep
 from ..kernels.job import Job
+from .excerpts import WINDOW, broken, excerpts
 from .sampling import subset
 from .source import Array, Rows, Source
 
 FOLDS = 5  # a fit without one fold keeps four fifths of its rows
+FEWEST_RUNS = 4  # of a sequence's rows in each fold, so that no state has all its rows in one
 
 # Each run of consecutive observations is dealt from a random fold onwards, so that periodic rows cannot fill one fold.
 _FIRST_FOLDS = np.random.default_rng(0).integers(2**16, size=4093)
@@ -28,6 +30,8 @@ class Folds:
 
     Attributes
     ----------
+    source : Source
+        The whole, from whose statistics a fold's can be taken.
     shares : (folds, sets)
         Each fold's share of the source's whole weight.
     weights, copies : (sets, held-out rows)
@@ -42,11 +46,21 @@ class Folds:
         # Where only a part is held out, fewer folds leave as much to fit.
         part = (rows.summary.totals / summary.totals).max()
         count = int(np.clip(round(FOLDS * part), 1, copies.sum(axis=1).min()))
+        self.source = source
+        if summary.is_sequential:  # it is dealt in runs, which the whole must then keep apart too
+            n = rows.summary.n_rows
+            run = int(np.clip(n // (FEWEST_RUNS * FOLDS), 1, WINDOW))
+            count = min(count, n)
+            hands = _dealt(np.ones((1, -(-n // run)), np.int64), count).repeat(run, axis=2)[..., :n] * copies
+            rows = broken(rows, run)
+            self.source = rows if n == summary.n_rows else source
+        else:
+            hands = _dealt(copies, count)
 
         copy_weights = weights / np.maximum(copies, 1)
         self.parts = []
         held = []
-        for dealt in _dealt(copies, count)[:most_folds]:
+        for dealt in hands[:most_folds]:
             # The rows that each set has in this fold, padded to one length with rows of no weight.
             picks = np.argsort(dealt == 0, axis=1, kind="stable")[:, : np.count_nonzero(dealt, axis=1).max()]
             in_fold = np.take_along_axis(dealt, picks, axis=1)
@@ -77,4 +91,4 @@ def _held_out(source: Source, size: int) -> Rows:
     few = max(summary.n_rows, summary.sample_size[0]) <= size
     if isinstance(source, Rows) and (few or summary.n_sets > 1):
         return source
-    return subset(source, size).as_rows(source)
+    return (excerpts(source, size, 0) if summary.is_sequential else subset(source, size)).as_rows(source)

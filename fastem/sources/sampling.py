@@ -11,6 +11,7 @@ from ..kernels.fields import Named
 from .source import Array, Rows, Source
 
 FINGERPRINT_ROWS = 256  # of each block
+BLOCK_BITS = 40  # of a key, which hold the row's place in its block
 
 
 class Sample(NamedTuple):
@@ -50,16 +51,16 @@ def joined(samples: Iterable[Sample]) -> Sample:
     return Sample(stacked(matrices), together, np.concatenate(keys))
 
 
-def _picked(rows: Rows, picks: Array, weights: Array | None = None) -> Sample:
+def picked(rows: Rows, picks: Array, weights: Array | None = None) -> Sample:
     """These rows of a block, by default at their own weights."""
     taken = rows.take(picks)
     arrays = {name: values[0] for name, values in taken.arrays.items()}
     arrays["weights"] = taken.given_weights()[0] if weights is None else weights
-    return Sample(taken.matrix(), arrays, picks + (rows.index << 40))
+    return Sample(taken.matrix(), arrays, picks + (rows.index << BLOCK_BITS))
 
 
 def _everything(rows: Rows) -> Sample:
-    return _picked(rows, np.flatnonzero(rows.row_weights()[0]))
+    return picked(rows, np.flatnonzero(rows.row_weights()[0]))
 
 
 def _one_in_each(spacing: float, seed: int, weights: Array | None, total: float, rows: Rows) -> tuple[Array, Array]:
@@ -78,7 +79,7 @@ def _one_in_each(spacing: float, seed: int, weights: Array | None, total: float,
 
 def _stratified(spacing: float, seed: int, rows: Rows) -> Sample:
     picks, times = _one_in_each(spacing, seed, rows.weights, rows.summary.totals[0], rows)
-    return _picked(rows, picks, times.astype(float))
+    return picked(rows, picks, times.astype(float))
 
 
 def stratified(source: Source, size: int, seed: int) -> Sample:
@@ -93,7 +94,7 @@ def draw(source: Source, size: int, seed: int) -> Sample:
 
 def _thinned(spacing: float, rows: Rows) -> Sample:
     positive = None if rows.weights is None else rows.weights > 0
-    return _picked(rows, _one_in_each(spacing, 0, positive, rows.summary.counted[0], rows)[0])
+    return picked(rows, _one_in_each(spacing, 0, positive, rows.summary.counted[0], rows)[0])
 
 
 def subset(source: Source, size: int) -> Sample:
@@ -124,7 +125,7 @@ def of_each_label(rows: Rows, size: int) -> Sample:
     labelled = np.flatnonzero((labels >= 0) & (rows.row_weights()[0] > 0))
     by_label = labelled[labels[labelled].argsort(kind="stable")]
     classes = np.split(by_label, np.bincount(labels[labelled]).cumsum()[:-1])
-    return _picked(rows, np.concatenate([members[:: len(members) // size + 1] for members in classes]))
+    return picked(rows, np.concatenate([members[:: len(members) // size + 1] for members in classes]))
 
 
 def _lowest(score: Callable[[Rows], Array], size: int, rows: Rows) -> tuple[Array, Sample]:
@@ -140,7 +141,7 @@ def _lowest(score: Callable[[Rows], Array], size: int, rows: Rows) -> tuple[Arra
             kept = np.argpartition(scores, size)[:size]
             scores = scores[kept]
             picks = picks[kept]
-    return scores, _picked(rows, picks)
+    return scores, picked(rows, picks)
 
 
 def _lowest_of_both(size: int, first: tuple[Array, Sample], second: tuple[Array, Sample]) -> tuple[Array, Sample]:

@@ -11,8 +11,11 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from ..kernels import launch, sweep
+from ..kernels.chains import passes
+from ..kernels.chains.plan import Sequences
+from ..kernels.chains.stretches import sequences_of
 from ..kernels.fields import Named
-from ..kernels.job import FLOAT32, Job
+from ..kernels.job import FLOAT32, FLOAT64, Job
 from ..kernels.sweep import STATISTICS
 
 Array = np.ndarray
@@ -48,6 +51,10 @@ class DataSummary(NamedTuple):
         """(sets,): whether the weights make any difference."""
         differences = np.maximum(abs(self.sample_size - self.n_rows), abs(self.effective - self.n_rows))
         return differences > 1e-9 * self.n_rows
+
+    @property
+    def is_sequential(self) -> bool:
+        return ("entries", ()) in self.arrays
 
     @property
     def n_sets(self) -> int:
@@ -92,7 +99,7 @@ class Source(ABC):
 
     def in_float32(self) -> Self:
         """The same data, for passes that may compute in float32 wherever that keeps enough digits."""
-        if self.summary.dtype == FLOAT32 or self.summary.sparse:
+        if self.summary.dtype == FLOAT32 or self.summary.sparse or self.summary.is_sequential:
             return self
         source = copy.copy(self)
         source.summary = self.summary._replace(dtype=FLOAT32)
@@ -152,6 +159,8 @@ class Rows(Source):
         Scaled to average 1 where positive, so that float32 can hold them.
     "labels"
         Each row's component, or -1. For one pass, each mixture of the batch may have its own.
+    "entries"
+        Only in sequences, which are one set: whether each row continues one, or how it enters. See `chains.stretches`.
     """
 
     def __init__(self, x: Any, summary: DataSummary, arrays: Named, n_jobs: int | None = None, index: int = 0) -> None:
@@ -180,8 +189,9 @@ class Rows(Source):
             effective = counted**2 / np.maximum(np.einsum("sn,sn->s", weights, weights), 1)
             arrays = arrays | {"weights": weights}
         others = tuple(sorted((name, values.shape[2:]) for name, values in arrays.items() if name not in OWN_ARRAYS))
+        dtype = FLOAT64 if "entries" in arrays else x.dtype  # a chain's rounding errors would add up
         summary = DataSummary(
-            n, d, x.dtype, totals, counted, effective, repeats, magnitude, has_missing, x.ndim == 2, others
+            n, d, dtype, totals, counted, effective, repeats, magnitude, has_missing, x.ndim == 2, others
         )
         return cls(x, summary, arrays, n_jobs, index)
 
@@ -265,7 +275,10 @@ class Rows(Source):
         n_sets = self.summary.n_sets
         if n_sets > 1 and x.ndim == 3:
             x = np.broadcast_to(x, (n_sets, *x.shape[1:]))
-        sums = launch.run(job, want, x, self.arrays, self.n_jobs)
+        if job.chain is None:
+            sums = launch.run(job, want, x, self.arrays, self.n_jobs)
+        else:
+            sums = passes.run(job, want, x[0], self.sequences, self.n_jobs)
         sums /= self.summary.counted.take(job.set_index)[:, None]
         return sums
 
@@ -274,6 +287,8 @@ class Rows(Source):
 
         Weights play no part. A row whose component is known has no probability under any other.
         """
+        if job.chain is not None:
+            return self.follow(job, want)[1]
         batch = len(job.constant)
         k = job.k + (job.noise is not None)
         n = self.summary.n_rows
@@ -288,6 +303,23 @@ class Rows(Source):
         arrays = {name: values for name, values in self.arrays.items() if name != "weights"}
         launch.run(job, want, self.x, arrays, self.n_jobs, out)
         return out.reshape((batch, n) if want in (sweep.LABELS, sweep.SCORES) else (batch, n, k))
+
+    @functools.cached_property
+    def sequences(self) -> Sequences:
+        return Sequences(sequences_of(self.arrays["entries"][0], None if self.weights is None else self.weights[0]))
+
+    def follow(self, job: Job, want: int) -> tuple[Array, Array]:
+        """`evaluate` along a chain, with each chain's total log probability first. Probabilities are its states'."""
+        assert job.chain is not None
+        is_whole = want in (sweep.LABELS, sweep.PATH)
+        is_one_number = is_whole or want == sweep.SCORES
+        width = 1 if is_one_number else job.chain.transitions.shape[1]
+        out = np.empty((len(job.constant), self.summary.n_rows, width), np.int64 if is_whole else float)
+        unweighted = (
+            self.sequences if self.weights is None else Sequences(sequences_of(self.arrays["entries"][0], None))
+        )
+        totals = passes.run(job, want, self.x[0], unweighted, self.n_jobs, out)[:, 0]
+        return totals, out[..., 0] if is_one_number else out
 
 
 def _taken(values: Array, picks: slice | Array) -> Array:

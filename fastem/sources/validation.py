@@ -1,5 +1,6 @@
 """Turning data as users hold it into `Rows`, or into an error that names the cause."""
 
+import reprlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from ..kernels.chains.stretches import BEGINS, CONTINUES
 from ..kernels.fields import Named
 from .codebook import Codebook
 from .source import Array, Rows, Source
@@ -32,11 +34,14 @@ class InputRules(NamedTuple):
     families: Any = None  # the setting from which a new fit makes a codebook, if X may hold more than numbers
     codebook: Codebook | None = None
 
+    @property
+    def is_sequential(self) -> bool:
+        return "lengths" in self.arrays
+
     def require_known(self, arrays: Given) -> None:
         for name in arrays.keys() - {"weights", *self.arrays}:
-            raise TypeError(
-                f"{name!r} is not one of the arrays that this takes beside X: {['sample_weight', *self.arrays]}."
-            )
+            known = list(self.arrays) if self.is_sequential else ["sample_weight", *self.arrays]
+            raise TypeError(f"{name!r} is not one of the arrays that this takes beside X: {known}.")
 
 
 def is_lazy(X: Any) -> bool:
@@ -119,6 +124,21 @@ def as_labels(labels: Any, n_rows: int, n_components: int) -> Array:
     return known.astype(np.int64)
 
 
+def as_entries(lengths: Any, n_rows: int) -> Array:
+    """Which rows begin a sequence. With no `lengths` there is one."""
+    counts = np.atleast_1d(_unmasked(n_rows if lengths is None else lengths, np.nan))
+    if counts.ndim > 1 or counts.dtype.kind not in "iuf" or (counts != np.rint(counts)).any():
+        raise ValueError(f"lengths must be a list of whole numbers, but is {reprlib.repr(lengths)}.")
+    if n_rows and counts.min(initial=1) < 1:
+        raise ValueError(f"lengths must all be at least 1, but lengths[{counts.argmin()}] is {counts.min()}.")
+    if counts.sum(dtype=float) != n_rows:
+        raise ValueError(f"lengths add up to {counts.sum(dtype=float):.0f}, but X has {n_rows} rows.")
+    counts = counts[counts > 0].astype(np.int64)
+    entries = np.full(n_rows, CONTINUES, np.int8)
+    entries[counts.cumsum() - counts] = BEGINS
+    return entries
+
+
 def inspect_values(x: Any, rules: InputRules) -> tuple[float, bool]:
     """The largest magnitude, and whether any cell is NaN."""
     values = x.data if sparse.issparse(x) else x
@@ -173,7 +193,13 @@ def checked_arrays(arrays: Given, n_rows: int) -> Named:
 def as_rows(x: Any, rules: InputRules, arrays: Given | None = None, index: int = 0) -> Rows:
     """Check the values of a matrix from `as_matrix`, and the arrays that go with its rows."""
     magnitude, has_missing = inspect_values(x, rules)
-    one_set = {name: values[None] for name, values in checked_arrays(arrays or {}, x.shape[0]).items()}
+    arrays = arrays or {}
+    if not rules.is_sequential:
+        one_set = {name: values[None] for name, values in checked_arrays(arrays, x.shape[0]).items()}
+    elif arrays.get("weights") is None:
+        one_set = {"entries": as_entries(arrays.get("lengths"), x.shape[0])[None]}
+    else:
+        raise ValueError("sequences take no sample_weight. A block with lengths is a dict of X and lengths.")
     x = x[None] if isinstance(x, np.ndarray) else x
     return Rows.summarised(x, one_set, magnitude, has_missing, rules.n_jobs, index)
 

@@ -36,7 +36,6 @@ class Validation:
 
     def __init__(self, model: MixtureModel, source: Source, most_rows: int = MOST_HELD_OUT) -> None:
         self.model = model
-        self.source = source
         # Where an M-step costs as much as a pass, only some of the folds are left out in turn.
         affordable = max(model.components.work() * source.summary.n_rows, FREE_WORK) / model.components.m_step_work()
         self.folds = Folds(
@@ -77,7 +76,7 @@ class _Refits:
         self.set_index = set_index
         self.ladder = LADDER * model.shrinkage.unit
         self.shrinkage = np.full(len(set_index), model.shrinkage.unit) if last is None else last.shrinkage
-        self.prior, whole = suited_prior(model, validation.source, parameters, set_index, last)
+        self.prior, whole = suited_prior(model, folds.source, parameters, set_index, last)
 
         each = np.tile(np.arange(len(parameters)), len(folds))  # the fit of each refit
         repeated = parameters[each]
@@ -127,7 +126,7 @@ class _Refits:
     def overlap(self) -> Array:
         """Whether the components of each fit overlap. One fold's rows are enough to tell."""
         rows = self.folds.parts[0].unlabelled()
-        job = self.model.job(self.parameters, self.set_index, rows.summary)
+        job = self.model.job(self.parameters, self.set_index, rows.summary).along(None)
         at_best = rows.labelled(rows.evaluate(job, sweep.LABELS))
         doubts = rows.evaluate(job, sweep.SCORES) - at_best.evaluate(job, sweep.SCORES)
         return np.average(doubts, axis=1, weights=rows.row_weights()[self.set_index]) > OVERLAP

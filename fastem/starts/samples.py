@@ -10,6 +10,7 @@ from ..kernels import sweep
 from ..kernels.job import Job
 from ..models.mixture import MixtureModel
 from ..models.problem import for_rough_passes
+from ..sources.excerpts import WINDOW, excerpts
 from ..sources.sampling import Sample, draw, lowest_scoring, of_each_label, union, with_stratum
 from ..sources.source import Rows, Source
 from .partitions import partition
@@ -46,13 +47,18 @@ class Samples:
 
     def _add_worst_rows(self, model: MixtureModel, parameters: Array) -> None:
         scores = partial(_scores, model.job(parameters, FIRST_SET, for_rough_passes(model, self.source).summary))
-        worst = lowest_scoring(self.source, scores, self.size // UNUSUAL_SHARE)
+        count = self.size // UNUSUAL_SHARE
+        if self.source.summary.is_sequential:  # each row brings its window, and together they may fill a quarter
+            count = self.size // (4 * WINDOW)
+        worst = lowest_scoring(self.source, scores, count)
         self.unusual = worst if self.unusual is None else union(self.unusual, worst)
 
     def of_size(self, size: int) -> Rows:
         source = self.source
         if isinstance(source, Rows) and source.weights is None and size >= source.summary.n_rows:
             return source
+        if source.summary.is_sequential:
+            return excerpts(source, size, self.seed, self.unusual).as_rows(source)
         sample = draw(source, size, self.seed)
         if self.unusual is not None and size < source.summary.counted[0]:
             sample = with_stratum(sample, self.unusual, source.summary.totals[0])

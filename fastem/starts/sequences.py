@@ -1,0 +1,97 @@
+"""Starts for a chain. States may differ in when they occur more than in where their rows lie, so k-means sees both."""
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from ..components.batches import FIRST_SET, Array
+from ..kernels.chains.stretches import CONTINUES
+from ..models.markov import Markov, normalised
+from ..sources.excerpts import progress
+from ..sources.source import Rows
+from .partitions import CAREFUL_LLOYD_STEPS, careful_partitions, casual_partitions, partition, standardised
+from .seeding import FIRST_ROWS, ROWS_FOR_A_COLUMN, ROWS_FOR_A_COMPONENT, Seeding
+
+NEIGHBOURS = 4  # rows of a sequence that tell about as much as one drawn alone
+SMOOTHING = 3, 9, 33  # rows in a moving average, for states that last from a few rows to very many
+CASUAL_STARTS = 3
+DOUBT = 0.2  # the share of a start's transitions that ignore its labels, since EM is slow to raise a rare one
+
+
+class SequenceSeeding(Seeding):
+    has_plain_choice = False
+
+    @property
+    def markov(self) -> Markov:
+        assert isinstance(self.model.mixing, Markov)
+        return self.model.mixing
+
+    @property
+    def is_complete(self) -> bool:
+        return False
+
+    @property
+    def first_rows(self) -> int:
+        model = self.model
+        return max(
+            NEIGHBOURS * max(FIRST_ROWS, model.k * ROWS_FOR_A_COMPONENT), model.size // model.d * ROWS_FOR_A_COLUMN
+        )
+
+    def from_labels(self, rows: Rows, labels: Array, set_index: Array) -> Array:
+        """The transitions follow those of the labels."""
+        parameters = self.model.from_labels(rows, labels, set_index, self.given)
+        named = self.model.unpack(parameters)
+        k = self.markov.states
+        states = labels // self.markov.each
+        pairs = (k * np.arange(len(labels))[:, None] + states[:, :-1]) * k + states[:, 1:]
+        weights = np.tile(rows.row_weights()[0, 1:] * (rows.arrays["entries"][0, 1:] == CONTINUES), len(labels))
+        counts = np.bincount(pairs.ravel(), weights, len(labels) * k * k).reshape(-1, k, k)
+        anywhere = named["start"][:, None]
+        named["transitions"][:] = (1 - DOUBT) * normalised(counts + anywhere) + DOUBT * anywhere
+        return self.with_given(parameters)
+
+    def partitions(self, rows: Rows, set_index: Array, rng: np.random.Generator) -> Array:
+        """Into states, and then each state's rows into its components."""
+        k = self.markov.states
+        sizes = np.array([k])
+        weights = rows.row_weights()
+        x = self.coordinates(rows)
+        x = standardised(x - np.average(x, axis=1, weights=weights[0]), weights)[0]
+        times = progress(rows, np.arange(len(x)))
+
+        found = list(careful_partitions(self.model.components, rows, FIRST_SET, sizes, rng)[:, 0])
+        features = self._features(x, rows, rng)
+        found += [partition(view, rows, k, CAREFUL_LLOYD_STEPS, rng) for view in _views_in_time(features)]
+        found += list(casual_partitions(x[None], rows, sizes, CASUAL_STARTS, rng)[:, 0])
+        found.append((k * times).astype(np.int64))  # each sequence in equal parts, as suits a left-to-right chain
+
+        distinct = {labels.tobytes(): labels for labels in (_in_order_of_time(each, times, k) for each in found)}
+        return np.array([self._within_states(states, x, rows, rng) for states in distinct.values()])[:, None]
+
+    def _features(self, x: Array, rows: Rows, rng: np.random.Generator) -> Array:
+        """What to average over time. The mean of a mixture's rows says little, but their clusters' shares say all."""
+        if self.markov.each == 1:
+            return x
+        return np.eye(self.model.k)[partition(x, rows, self.model.k, CAREFUL_LLOYD_STEPS, rng)]
+
+    def _within_states(self, states: Array, x: Array, rows: Rows, rng: np.random.Generator) -> Array:
+        each = self.markov.each
+        labels = states * each
+        for state in np.unique(states) if each > 1 else ():
+            picks = np.flatnonzero(states == state)
+            labels[picks] += partition(x[picks], rows.take(picks), min(each, len(picks)), CAREFUL_LLOYD_STEPS, rng)
+        return labels
+
+
+def _views_in_time(x: Array) -> list[Array]:
+    """Moving averages of the rows and of their sizes, and what each row predicts of the rows beside it."""
+    x = x - x.mean(axis=0)
+    both = np.hstack([x, abs(x)])
+    averages = [uniform_filter1d(both, width, axis=0) for width in SMOOTHING]
+    lagged = x[:-1].T @ x[1:] / len(x)
+    return [*averages, np.hstack([x @ lagged, x @ lagged.T])]
+
+
+def _in_order_of_time(labels: Array, times: Array, k: int) -> Array:
+    """Renumbered by when their rows occur on average, which is the order that a left-to-right chain needs."""
+    means = np.bincount(labels, times, k) / np.bincount(labels, minlength=k)
+    return means.argsort(kind="stable").argsort()[labels]
