@@ -15,7 +15,7 @@ from ..kernel import Record
 from ..lanes import Block, maximum, minimum, where, zeros
 from ..memory import down, load, store
 from ..reductions import lane_bits, total
-from ..tiles import TALL, Array
+from ..tiles import TALL, Array, exponentiate
 from .trellis import LANES, NEGLIGIBLE, RARE, STEP, Front, Trellis, possible
 
 LOG_NEGLIGIBLE = math.log(NEGLIGIBLE)
@@ -60,53 +60,79 @@ def _predict_rare(chain: Record, trellis: Trellis, front: Front, t: int) -> None
     keep_small()
     logarithms = trellis.emissions
     for i in range(len(logarithms)):
-        joint = load(logarithms, i, t, STEP) + log(_factor(load(front.message, i, 0, STEP)))
-        store(logarithms, i, t, possible(joint - load(trellis.scores, 0, t, STEP)))
+        scaled = log(_factor(load(front.message, i, 0, STEP)) / load(trellis.masses, 0, t, STEP))
+        store(logarithms, i, t, possible(load(logarithms, i, t, STEP) - load(trellis.scores, 0, t, STEP) + scaled))
     for j in range(len(logarithms)):
         prediction = load(trellis.predicted, j, t, STEP)
         if lane_bits(prediction < RARE):
             band = range(int(chain.bands[j, 0]), int(chain.bands[j, 1]))
             top = zeros(logarithms, STEP) - np.inf
             for i in band:
-                top = maximum(load(logarithms, i, t, STEP) + chain.log_into[j, i], top)
+                top = maximum(load(logarithms, i, t, STEP) + chain.log_out_of[i, j], top)
             mass = zeros(logarithms, STEP)
             for i in band:
-                mass += exp(load(logarithms, i, t, STEP) + chain.log_into[j, i] - top, LOG_NEGLIGIBLE)
+                mass += exp(load(logarithms, i, t, STEP) + chain.log_out_of[i, j] - top, LOG_NEGLIGIBLE)
             exact = minimum(top + log(maximum(mass, 1.0)), 0.0)
             store(trellis.predicted, j, t, where(prediction < RARE, exact, prediction))
 
 
 @inner
-def forward(chain: Record, trellis: Trellis, front: Front) -> None:
+def _scale_for_rare(trellis: Trellis, front: Front, t: int) -> None:
+    """Take one step's densities again, with the logarithms of its rare predictions added to their own."""
     keep_small()
     emissions = trellis.emissions
+    top = zeros(emissions, STEP) - np.inf
+    for j in range(len(emissions)):
+        exponent = load(emissions, j, t, STEP) + minimum(load(front.message, j, 0, STEP), 0.0)
+        store(emissions, j, t, exponent)
+        top = maximum(exponent, top)
+    store(trellis.scores, 0, t, top)
+    for j in range(len(emissions)):
+        store(trellis.filtered, j, t, exp(load(emissions, j, t, STEP) - top, LOG_NEGLIGIBLE))
+
+
+@inner
+def forward(chain: Record, trellis: Trellis, front: Front) -> None:
+    """Each step waits for the one before, so the exponentials are all taken first, and the logarithms last."""
+    keep_small()
     filtered = trellis.filtered
-    states = range(len(emissions))
+    predicted = trellis.predicted
+    states = range(len(filtered))
+    for j in states:
+        for t in range(0, trellis.size, LANES):
+            log_density = possible(load(trellis.emissions, j, t, STEP))
+            store(trellis.emissions, j, t, log_density)
+            store(filtered, j, t, log_density)
+    exponentiate(filtered, trellis.size, LOG_NEGLIGIBLE, trellis.masses, trellis.scores)
+
+    may_be_rare = True
     for t in range(0, trellis.size, LANES):
-        top = zeros(emissions, STEP) - np.inf
+        if may_be_rare:
+            _scale_for_rare(trellis, front, t)
+        mass = zeros(filtered, STEP)
         for j in states:
-            exponent = possible(load(emissions, j, t, STEP)) + minimum(load(front.message, j, 0, STEP), 0.0)
-            store(emissions, j, t, exponent)
-            top = maximum(exponent, top)
-        mass = zeros(emissions, STEP)
-        for j in states:
-            joint = _factor(load(front.message, j, 0, STEP)) * exp(load(emissions, j, t, STEP) - top, LOG_NEGLIGIBLE)
+            joint = _factor(load(front.message, j, 0, STEP)) * load(filtered, j, t, STEP)
             store(filtered, j, t, joint)
             mass += joint
         mass = maximum(mass, NEGLIGIBLE)  # it is 0 once a sequence is impossible
-        store(trellis.scores, 0, t, top + log(mass))
+        store(trellis.masses, 0, t, mass)
         scale = 1.0 / mass
-        for j in states:
-            store(filtered, j, t, load(filtered, j, t, STEP) * scale)
+        _multiply(chain.into, filtered, t, predicted, t)
 
-        _multiply(chain.into, filtered, t, trellis.predicted, t)
-        least = zeros(emissions, STEP) + 1.0
+        least = zeros(filtered, STEP) + 1.0
         for j in states:
-            least = minimum(load(trellis.predicted, j, t, STEP), least)
-        if lane_bits(least < RARE):
+            prediction = load(predicted, j, t, STEP) * scale
+            store(filtered, j, t, load(filtered, j, t, STEP) * scale)
+            store(predicted, j, t, prediction)
+            least = minimum(prediction, least)
+        may_be_rare = lane_bits(least < RARE) != 0
+        if may_be_rare:
             _predict_rare(chain, trellis, front, t)
         for j in states:
-            store(front.message, j, 0, load(trellis.predicted, j, t, STEP))
+            store(front.message, j, 0, load(predicted, j, t, STEP))
+
+    for t in range(0, trellis.size, LANES):
+        store(trellis.scores, 0, t, load(trellis.scores, 0, t, STEP) + log(load(trellis.masses, 0, t, STEP)))
 
 
 @inner
@@ -116,7 +142,7 @@ def _smooth_rare(chain: Record, trellis: Trellis, front: Front, t: int, j: int, 
     prediction = load(trellis.predicted, j, t, STEP)
     posterior = load(front.message, j, 0, STEP)
     for i in range(int(chain.bands[j, 0]), int(chain.bands[j, 1])):
-        share = exp(load(trellis.emissions, i, t, STEP) + chain.log_into[j, i] - prediction, LOG_NEGLIGIBLE)
+        share = exp(load(trellis.emissions, i, t, STEP) + chain.log_out_of[i, j] - prediction, LOG_NEGLIGIBLE)
         pairs = where(prediction > 0.0, 0.0, posterior * share)
         store(front.rare, i, 0, load(front.rare, i, 0, STEP) + pairs)
         tallies.rare[i, j] += total(pairs)
@@ -138,7 +164,7 @@ def backward(chain: Record, trellis: Trellis, front: Front, tallies: Record) -> 
             prediction = load(trellis.predicted, j, t, STEP)
             if lane_bits(where(prediction > 0.0, 0.0, posterior) > 0.0):
                 _smooth_rare(chain, trellis, front, t, j, tallies)
-            store(trellis.predicted, j, t, where(prediction > 0.0, posterior / prediction, 0.0))
+            store(trellis.predicted, j, t, posterior * where(prediction > 0.0, 1.0 / prediction, 0.0))
 
         _multiply(chain.out_of, trellis.predicted, t, message, np.int64(0))
         ending = where(is_last, load(front.endings, 0, 0, STEP), 0.0)

@@ -35,13 +35,13 @@ HAS_SHARED_SUMS = False
 
 def buffer_rows(kernel: Kernel, d: int, k: int, states: int) -> int:
     """Of one tile. A state that is a mixture also needs its own log density, and its components' mass."""
-    return 1 + 2 * states + d + k + 2 * states * (k > states) + kernel.spare_rows(k, d)
+    return 2 * states + d + k + 2 * states * (k > states) + kernel.spare_rows(k, d)
 
 
 @pasted
 def _parts(buffer: Array, d: int, k: int, states: int) -> tuple[Array, Array, Array, Array, Array]:
     """The columns, the joint, the states' emissions, their masses, and the kernel's spare rows."""
-    x = buffer[1 + 2 * states :]
+    x = buffer[2 * states :]
     joint = x[d:]
     pooled = states if k > states else 0
     emissions = joint[k : k + states] if pooled else joint[:k]
@@ -87,7 +87,7 @@ def sweep(
     d = plan[COLUMNS]
     states = entering.shape[2]
     row = shared[worker, :1]
-    other_row = shared[worker, 1:2]
+    scores = shared[worker, 1:2]
     gathered = shared[worker, 2:]
     picks = integers[worker]
     lanes = fronts[worker]
@@ -131,9 +131,9 @@ def sweep(
                     columns, p.constant, joint, spare, strips[worker], row, -np.inf, picks, numbers[worker],
                     size, x, 0, size,
                 )  # fmt: skip
-                filtered = buffer[1 : 1 + states]
-                trellis = Trellis(emissions, filtered, buffer[1 + states : 1 + 2 * states], buffer[:1], size, step)
-                results = trellis.scores
+                filtered = buffer[:states]
+                predicted = buffer[states : 2 * states]
+                trellis = Trellis(emissions, filtered, predicted, scores, row, size, step)
 
                 if visit < tiles:
                     fill_lanes(columns, x, group, step, size)
@@ -147,7 +147,7 @@ def sweep(
                         forward(chain, trellis, front)
                     note_forward(trellis, front, group, ends)
                     if want in (SCORES, FILTERED):
-                        write_rows(filtered if want == FILTERED else results, group, step, size, out[mixture])
+                        write_rows(filtered if want == FILTERED else scores, group, step, size, out[mixture])
                     continue
 
                 if visit == tiles:
@@ -162,15 +162,15 @@ def sweep(
                     set_row(row, size, 1.0)
                     weigh(joint, size, row, named.counts)
                 if want == STATISTICS:
-                    add_dots(filtered, np.int64(0), states, trellis.predicted, size, tallies.pairs)
+                    add_dots(filtered, np.int64(0), states, predicted, size, tallies.pairs)
                     if HAS_SHARED_SUMS:
                         add_rows(joint, size, row)
                         accumulate_shared(p, tile, row, named)
                     add_sums(p, tile, None, joint, plan[GATHER_BELOW], gathered, named)
                 if want == LABELS:
-                    argmax(joint, size, results, other_row)
+                    argmax(joint, size, scores, row)
                 if want in (LABELS, PATH):
-                    write_rows(results, group, step, size, out_labels[mixture])
+                    write_rows(scores, group, step, size, out_labels[mixture])
                 if want == PROBABILITIES:
                     write_rows(emissions, group, step, size, out[mixture])
 

@@ -53,11 +53,15 @@ def fill_lanes(tile: Array, data: Array, stretches: Array, first_step: int, size
     keep_small()
     for lane in range(LANES):
         stretch = stretches[min(lane, len(stretches) - 1)]
-        first = stretch[START] + first_step
         last = stretch[START] + stretch[LENGTH] - 1
+        rows = data[min(stretch[START] + first_step, last) : last + 1]
+        steps = min(len(rows), size // LANES)
         for a in range(len(tile)):
-            for step in range(size // LANES):
-                tile[a, np.uintp(step * LANES + lane)] = data[np.uintp(min(first + step, last)), a]
+            column = tile[a, lane:]
+            for step in range(steps):
+                column[np.uintp(step * LANES)] = rows[step, a]
+            for step in range(steps, size // LANES):
+                column[np.uintp(step * LANES)] = data[last, a]
 
 
 @inner

@@ -24,7 +24,8 @@ class Trellis(NamedTuple):
     emissions: Array  # (states, columns): log densities, and at last the posterior probabilities
     filtered: Array  # the same shape: given the rows up to this step
     predicted: Array  # the same shape: of the next step, given those rows
-    scores: Array  # (1, columns): the log density of each row, given those before it
+    scores: Array  # (1, columns): the log density of each row, given those before it. The next tile takes it over
+    masses: Array  # (1, columns): likewise, what is left of that density once it is scaled
     size: int  # the columns in use
     first_step: int
 
@@ -44,9 +45,9 @@ class Front(NamedTuple):
 def transition_shapes(k: int) -> Shapes:
     """Row j of "into" holds the probabilities of moving into state j, and its "bands" bound those above 0.
 
-    Their logarithms have a last row of zeros, for the end of a sequence.
+    The logarithms have a last column of zeros, for the end of a sequence.
     """
-    return {"into": (k, k), "out_of": (k, k), "log_into": (k + 1, k), "bands": (k, 2)}
+    return {"into": (k, k), "out_of": (k, k), "log_out_of": (k, k + 1), "bands": (k, 2)}
 
 
 def transition_fields(transitions: Array) -> Named:
@@ -56,8 +57,8 @@ def transition_fields(transitions: Array) -> Named:
     bands = np.empty((*into.shape[:2], 2))
     bands[..., 0] = is_possible.argmax(axis=2)
     bands[..., 1] = into.shape[2] - is_possible[..., ::-1].argmax(axis=2)
-    log_into = np.concatenate([np.log(into), np.zeros_like(into[:, :1])], axis=1)
-    return {"into": out_of.swapaxes(1, 2), "out_of": out_of, "log_into": log_into, "bands": bands}
+    log_out_of = np.concatenate([np.log(transitions), np.zeros((*into.shape[:2], 1))], axis=2)
+    return {"into": out_of.swapaxes(1, 2), "out_of": out_of, "log_out_of": log_out_of, "bands": bands}
 
 
 def tally_shapes(k: int) -> Shapes:

@@ -4,8 +4,8 @@ import numpy as np
 
 from ..jit import inlined, inner, keep_small
 from ..kernel import Record
-from ..lanes import maximum, zeros
-from ..memory import down, load, store
+from ..lanes import maximum, where, width, zeros
+from ..memory import along, gather, load, store
 from ..tiles import TALL
 from .trellis import LANES, STEP, Front, Trellis, possible
 
@@ -14,7 +14,7 @@ from .trellis import LANES, STEP, Front, Trellis, possible
 def _predict(chain: Record, trellis: Trellis, front: Front, t: int, j: int, rows: int) -> None:
     best = zeros(trellis.filtered, STEP, rows) - np.inf
     for i in range(len(trellis.filtered)):
-        best = maximum(down(chain.log_into, j, i, rows) + load(trellis.filtered, i, t, STEP), best)
+        best = maximum(along(chain.log_out_of, i, j, rows) + load(trellis.filtered, i, t, STEP), best)
     store(trellis.predicted, j, t, best)
     store(front.message, j, 0, best)
 
@@ -44,7 +44,8 @@ def extend_paths(chain: Record, trellis: Trellis, front: Front) -> None:
 def trace_back(chain: Record, trellis: Trellis, front: Front) -> None:
     """Write the path's states to `scores`. Its "posterior" in a message has all the probability in one state."""
     keep_small()
-    k = len(trellis.filtered)
+    filtered = trellis.filtered
+    k = len(filtered)
     for lane in range(LANES):
         steps = int(front.lengths[0, lane]) - trellis.first_step
         ends_here = steps * LANES <= trellis.size
@@ -54,17 +55,17 @@ def trace_back(chain: Record, trellis: Trellis, front: Front) -> None:
             state = j if posterior[j, lane] > 0 else state
         front.states[lane] = state
     for t in range(trellis.size - LANES, -1, -LANES):
+        for lane in range(0, LANES, width(filtered, 1)):
+            top = zeros(filtered, 1) - np.inf
+            best = zeros(filtered, 1)
+            for i in range(k):
+                value = load(filtered, i, t + lane, 1) + gather(chain.log_out_of, i, front.states, lane)
+                best = where(value > top, i, best)
+                top = maximum(value, top)
+            store(trellis.scores, 0, t + lane, best)
         for lane in range(LANES):
-            if trellis.first_step + t // LANES < front.lengths[0, lane]:
-                log_into = chain.log_into[np.uintp(front.states[lane])]
-                top = -np.inf
-                state = 0
-                for i in range(k):
-                    value = trellis.filtered[i, np.uintp(t + lane)] + log_into[i]
-                    state = i if value > top else state
-                    top = max(top, value)
-                front.states[lane] = state
-                trellis.scores[0, t + lane] = state
+            is_live = trellis.first_step + t // LANES < front.lengths[0, lane]
+            front.states[lane] = int(trellis.scores[0, np.uintp(t + lane)]) if is_live else front.states[lane]
     for j in range(k):
         for lane in range(LANES):
             front.message[j, lane] = front.states[lane] == j
