@@ -18,7 +18,7 @@ Mode = Callable[[Array, Array, Array], Array]
 
 
 class _TracedShrinkage(MeanShrinkage):
-    """Every state has a trace of the pooled rows, so that it can emit in new sequences what any state has."""
+    """Every state has a trace of the pooled rows, in which all is possible, so that no new sequence is impossible."""
 
     def __init__(self, family: ExactPoisson) -> None:
         super().__init__(family)
@@ -31,7 +31,8 @@ class _TracedShrinkage(MeanShrinkage):
         self, statistics: Named, parameters: Named, set_index: Array, sample_size: Array, last: Prior | None
     ) -> Prior:
         prior = super().prior(statistics, parameters, set_index, sample_size, last)
-        return prior._replace(support=self.safeguard(statistics, sample_size))
+        targets = np.maximum(prior.targets, 1 / (sample_size[:, None, None] * prior.targets.shape[2]))
+        return prior._replace(support=self.safeguard(statistics, sample_size), targets=targets)
 
 
 class CountEmissions(Exponential):

@@ -1,18 +1,15 @@
 """Families of counts for sequences. A rate of 0 is exact, so that it can rule a state out, and NaN is unobserved."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from .batches import Array
-from .distributions import Multinomial, Poisson
+from .distributions import RAREST, Multinomial, Poisson
 
 LOG_ZERO = -1e290  # which the recursions take for minus infinity, and a count of 0 can still multiply
-
-
-def _logarithms(rates: Array) -> Array:
-    return np.maximum(np.log(rates), LOG_ZERO)
 
 
 def _seen(X: Array) -> Array:
@@ -20,8 +17,19 @@ def _seen(X: Array) -> Array:
 
 
 class ExactPoisson(Poisson):
+    least = 0.0  # the rate that stands in for any lower one
+
+    def floored(self) -> Self:
+        """For rates that are fitted to a sample, whose zeros say little about the other rows."""
+        family = copy.copy(self)
+        family.least = RAREST
+        return family
+
+    def _logarithms(self, rates: Array) -> Array:
+        return np.maximum(np.log(np.maximum(rates, self.least)), LOG_ZERO)
+
     def natural(self, means: Array) -> tuple[Array, Array]:
-        return _logarithms(means), means.sum(axis=1)
+        return self._logarithms(means), means.sum(axis=1)
 
     def check(self, X: Array) -> None:
         super().check(_seen(X))
@@ -43,7 +51,7 @@ class PartlySeenPoisson(ExactPoisson):
 
     def natural(self, means: Array) -> tuple[Array, Array]:
         rates = self.public(means)
-        return np.hstack([_logarithms(rates), -rates]), np.zeros(len(means))
+        return np.hstack([self._logarithms(rates), -rates]), np.zeros(len(means))
 
     def log_base(self, X: Array) -> Array:
         return super().log_base(_seen(X))
@@ -62,7 +70,7 @@ class PartlySeenPoisson(ExactPoisson):
 
 class ExactMultinomial(Multinomial, ExactPoisson):
     def natural(self, means: Array) -> tuple[Array, Array]:
-        return _logarithms(self.public(means)), np.zeros(len(means))
+        return self._logarithms(self.public(means)), np.zeros(len(means))
 
     def check(self, X: Array) -> None:
         super().check(X)

@@ -44,16 +44,16 @@ class CountHMM(FittableHMM):
     def _input_rules(self) -> InputRules:
         return super()._input_rules()._replace(check_support=self._family(1).check)
 
-    def _components(self, source: Source, d: int, mode: Mode | None = None, is_fixed: bool = False) -> CountEmissions:
-        family = self._family(d, source.summary.has_missing)
-        statistics = family.inner(np.empty((0, d))).shape[1]
-        return self._Components(family, self.n_components, statistics, mean_log_bases(family, source), mode, is_fixed)
+    def _components(self, family: ExactPoisson, d: int, log_bases: Array, **rules: Any) -> CountEmissions:
+        n_statistics = family.inner(np.ones((1, d))).shape[1]
+        return self._Components(family, self.n_components, n_statistics, log_bases, **rules)
 
     def _emitted(self, source: Source, d: int) -> Emitted:
-        components = self._components(source, d)
-        source = as_statistics(components.family, source)
+        family = self._family(d, source.summary.has_missing)
+        components = self._components(family, d, mean_log_bases(family, source))
+        source = as_statistics(family, source)
         even = np.ones((1, self.n_components))
-        parameters = {"weights": even, "means": components.family.inner(self._rates(d))[None]}
+        parameters = {"weights": even, "means": family.inner(self._rates(d))[None]}
         job = components.job(parameters, np.log(even), FIRST_SET, source.summary)
         return Emitted(source, job, components.log_bases[0] * source.summary.n_rows)
 
@@ -78,9 +78,12 @@ class CountHMM(FittableHMM):
             raise ValueError(
                 f"{self._main} would hold {self.n_components} by {d:,} numbers, and the limit is {MOST_PARAMETERS:,}."
             )
-        components = self._components(source, d, self._mode(d) if self._is_textbook else None, "means" in fixed)
-        family = components.family
-        for_starts = self._Components(family, components.k, components.d, components.log_bases)
+        family = self._family(d, source.summary.has_missing)
+        family = family if "means" in given else family.floored()
+        log_bases = mean_log_bases(family, source)
+        mode = self._mode(d) if self._is_textbook else None
+        components = self._components(family, d, log_bases, mode=mode, is_fixed="means" in fixed)
+        for_starts = self._components(family, d, log_bases)
         initial = {"means": family.inner(self._rates(d))} if "means" in given else {}
         keeps_zeros = "means" in given and not initial["means"].all()
         may_shrink = not (keeps_zeros or "means" in fixed)

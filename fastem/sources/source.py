@@ -308,6 +308,10 @@ class Rows(Source):
     def sequences(self) -> Sequences:
         return Sequences(sequences_of(self.arrays["entries"][0], None if self.weights is None else self.weights[0]))
 
+    @functools.cached_property
+    def _unweighted_sequences(self) -> Sequences:
+        return self.sequences if self.weights is None else Sequences(sequences_of(self.arrays["entries"][0], None))
+
     def follow(self, job: Job, want: int) -> tuple[Array, Array]:
         """`evaluate` along a chain, with each chain's total log probability first. Probabilities are its states'."""
         assert job.chain is not None
@@ -315,10 +319,7 @@ class Rows(Source):
         is_one_number = is_whole or want == sweep.SCORES
         width = 1 if is_one_number else job.chain.transitions.shape[1]
         out = np.empty((len(job.constant), self.summary.n_rows, width), np.int64 if is_whole else float)
-        unweighted = (
-            self.sequences if self.weights is None else Sequences(sequences_of(self.arrays["entries"][0], None))
-        )
-        totals = passes.run(job, want, self.x[0], unweighted, self.n_jobs, out)[:, 0]
+        totals = passes.run(job, want, self.x[0], self._unweighted_sequences, self.n_jobs, out)[:, 0]
         return totals, out[..., 0] if is_one_number else out
 
 

@@ -4,6 +4,7 @@ Both are rated as if the components were Gaussians, and each row belonged to one
 runs from it, and the judge decides.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,9 @@ class Moves(NamedTuple):
     labels: Array  # (mixtures, rows)
     counts: Array  # (mixtures,): how many components were moved
     touched: Array  # (mixtures, k): the components that gained or lost rows
+
+
+Proposer = Callable[[MixtureModel, Rows, Array, Array, Array], Moves]  # also from parameters, set_index and spikes
 
 
 class _Groups:

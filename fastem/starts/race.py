@@ -18,8 +18,7 @@ from ..stopping import Stopping, default_tolerance
 from .effort import Effort
 from .holdout import MOST_HELD_OUT, Validation
 from .judge import verdict
-from .moves import DISTINCT, ISOLATED, Moves, propose_moves
-from .replacements import Chooser, propose_replacement
+from .moves import DISTINCT, ISOLATED, Moves, Proposer, propose_moves
 from .samples import Samples
 from .seeding import Seeding
 
@@ -121,12 +120,12 @@ class Stage:
                 self.model, self.rows, fits.parameters, fits.set_index, sizes, fits.spikes, most, rng, least_gain
             )
 
-        def replacement(choose: Chooser, fits: Candidates, most: Array) -> Moves:
-            return propose_replacement(choose, self.model, self.rows, fits.parameters, fits.set_index, fits.spikes)
+        def other_move(propose: Proposer, fits: Candidates, most: Array) -> Moves:
+            return propose(self.model, self.rows, fits.parameters, fits.set_index, fits.spikes)
 
         leaders, any_accepted = self._moved(leaders, merges_and_splits, isolated=least_gain >= ISOLATED)
-        for choose in self.seeding.replacements:
-            leaders, accepted = self._moved(leaders, partial(replacement, choose), isolated=False)
+        for propose in self.seeding.other_moves:
+            leaders, accepted = self._moved(leaders, partial(other_move, propose), isolated=False)
             any_accepted |= accepted
         return leaders, any_accepted
 

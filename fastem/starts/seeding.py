@@ -1,5 +1,6 @@
 """Turning labellings of rows into starts. Of the components it needs only coordinates, and a fit to labels."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,9 @@ from ..models.mixture import MixtureModel
 from ..models.noise import Noise
 from ..sources.source import DataSummary, Rows
 from .clutter import starting_partitions
+from .moves import Proposer
 from .partitions import agreeing_with, handfuls
-from .replacements import Chooser, worse_half, worst_rows
+from .replacements import propose_replacement, worse_half, worst_rows
 
 FIRST_ROWS = 2048  # a pass over fewer takes no less time, for the Python around it
 ROWS_FOR_A_COMPONENT = 64  # to get it roughly right
@@ -36,7 +38,7 @@ class Seeding:
     """The starts of one model. They all keep to the user's `given` initial values, and to any known labels."""
 
     has_plain_choice = True  # whether k-means on the raw coordinates wins the race, unless another is clearly better
-    replacements: tuple[Chooser, ...] = ()  # moves to try, beside merging and splitting
+    other_moves: tuple[Proposer, ...] = ()  # to try, beside merging and splitting
 
     def __init__(self, model: MixtureModel, given: Named | None = None) -> None:
         self.model = model
@@ -183,7 +185,7 @@ class TableSeeding(Seeding):
     """For components whose rows need not lie close together. Fits to random handfuls of rows race beside k-means."""
 
     has_plain_choice = False
-    replacements = worst_rows, worse_half
+    other_moves = partial(propose_replacement, worst_rows), partial(propose_replacement, worse_half)
 
     def __init__(self, model: MixtureModel, handful: int) -> None:
         super().__init__(model)

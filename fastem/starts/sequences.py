@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from ..components.batches import FIRST_SET, Array
-from ..kernels.chains.stretches import CONTINUES
+from ..components.batches import FIRST_SET, Array, Named
 from ..models.markov import Markov, normalised
+from ..models.mixture import MixtureModel
 from ..sources.excerpts import progress
 from ..sources.source import Rows
 from .partitions import CAREFUL_LLOYD_STEPS, careful_partitions, casual_partitions, partition, standardised
+from .regrouping import count_pairs, propose_regrouping, regrouped
 from .seeding import FIRST_ROWS, ROWS_FOR_A_COLUMN, ROWS_FOR_A_COMPONENT, Seeding
 
 NEIGHBOURS = 4  # rows of a sequence that tell about as much as one drawn alone
@@ -20,10 +21,11 @@ DOUBT = 0.2  # the share of a start's transitions that ignore its labels, since 
 class SequenceSeeding(Seeding):
     has_plain_choice = False
 
-    @property
-    def markov(self) -> Markov:
-        assert isinstance(self.model.mixing, Markov)
-        return self.model.mixing
+    def __init__(self, model: MixtureModel, given: Named) -> None:
+        super().__init__(model, given)
+        assert isinstance(model.mixing, Markov)
+        self.markov = model.mixing
+        self.other_moves = (propose_regrouping,) if self.markov.each > 1 else ()
 
     @property
     def is_complete(self) -> bool:
@@ -40,11 +42,7 @@ class SequenceSeeding(Seeding):
         """The transitions follow those of the labels."""
         parameters = self.model.from_labels(rows, labels, set_index, self.given)
         named = self.model.unpack(parameters)
-        k = self.markov.states
-        states = labels // self.markov.each
-        pairs = (k * np.arange(len(labels))[:, None] + states[:, :-1]) * k + states[:, 1:]
-        weights = np.tile(rows.row_weights()[0, 1:] * (rows.arrays["entries"][0, 1:] == CONTINUES), len(labels))
-        counts = np.bincount(pairs.ravel(), weights, len(labels) * k * k).reshape(-1, k, k)
+        counts = count_pairs(rows, labels // self.markov.each, self.markov.states)
         anywhere = named["start"][:, None]
         named["transitions"][:] = (1 - DOUBT) * normalised(counts + anywhere) + DOUBT * anywhere
         return self.with_given(parameters)
@@ -58,20 +56,22 @@ class SequenceSeeding(Seeding):
         x = standardised(x - np.average(x, axis=1, weights=weights[0]), weights)[0]
         times = progress(rows, np.arange(len(x)))
 
-        found = list(careful_partitions(self.model.components, rows, FIRST_SET, sizes, rng)[:, 0])
-        features = self._features(x, rows, rng)
+        clusters = careful_partitions(self.model.components, rows, FIRST_SET, np.array([self.model.k]), rng)[:, 0]
+        has_mixtures = self.markov.each > 1
+        found = list(
+            careful_partitions(self.model.components, rows, FIRST_SET, sizes, rng)[:, 0] if has_mixtures else clusters
+        )
+        # The mean of a mixture's rows says little of its state, but the shares of their clusters say all.
+        features = np.eye(self.model.k)[clusters[0]] if has_mixtures else x
         found += [partition(view, rows, k, CAREFUL_LLOYD_STEPS, rng) for view in _views_in_time(features)]
         found += list(casual_partitions(x[None], rows, sizes, CASUAL_STARTS, rng)[:, 0])
         found.append((k * times).astype(np.int64))  # each sequence in equal parts, as suits a left-to-right chain
 
         distinct = {labels.tobytes(): labels for labels in (_in_order_of_time(each, times, k) for each in found)}
-        return np.array([self._within_states(states, x, rows, rng) for states in distinct.values()])[:, None]
-
-    def _features(self, x: Array, rows: Rows, rng: np.random.Generator) -> Array:
-        """What to average over time. The mean of a mixture's rows says little, but their clusters' shares say all."""
-        if self.markov.each == 1:
-            return x
-        return np.eye(self.model.k)[partition(x, rows, self.model.k, CAREFUL_LLOYD_STEPS, rng)]
+        labels = [self._within_states(states, x, rows, rng) for states in distinct.values()]
+        if has_mixtures:
+            labels += [regrouped(rows, each, self.markov) for each in clusters]
+        return np.array(labels)[:, None]
 
     def _within_states(self, states: Array, x: Array, rows: Rows, rng: np.random.Generator) -> Array:
         each = self.markov.each
