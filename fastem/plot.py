@@ -9,6 +9,7 @@ from .components.batches import FIRST_SET, Array
 from .estimators.likelihood import LikelihoodMixture
 from .fitted.elliptical import FittedElliptical
 from .fitted.latent_classes import FittedClasses
+from .hmm.base import BaseHMM
 from .kernels import sweep
 from .sources.validation import InputRules, as_matrix, as_rows, inspect_values
 
@@ -27,6 +28,8 @@ def _axes(ax: Any, size: int = 1) -> Any:
 def _checked(model: Any, X: Any) -> tuple[FittedElliptical, Array, list[str]]:
     """The mixture, X as an array, and the names of its columns."""
     model = getattr(model, "best_estimator_", model)
+    if isinstance(model, BaseHMM):
+        raise ValueError(f"A {type(model).__name__} is no mixture. Draw it with plot.states.")
     fitted = model._fitted()
     if not isinstance(fitted, FittedElliptical):
         raise ValueError(f"{type(model).__name__} has no covariances, so it cannot be drawn this way.")
@@ -126,7 +129,7 @@ def profiles(model: Any, *, ax: Any = None) -> Any:
 
     A mean is shaded from the lowest class's to the highest's.
     """
-    fitted = model._fitted()
+    fitted = None if isinstance(model, BaseHMM) else model._fitted()
     if not isinstance(fitted, FittedClasses):
         raise ValueError(f"profiles draws a LatentClassMixture, but not a {type(model).__name__}.")
     rows = fitted.column_profiles()
@@ -147,11 +150,49 @@ def profiles(model: Any, *, ax: Any = None) -> Any:
     return ax
 
 
+def states(model: Any, X: Any, lengths: Any = None, column: int | str = 0, *, ax: Any = None) -> Any:
+    """One column of a hidden Markov model's sequences, over bands in the colours of the states that `predict` gives.
+
+    A long series is drawn in bins of rows: each shows its range, and a blend of its states' colours.
+    """
+    from matplotlib.colors import to_rgba_array
+    from matplotlib.patches import Patch
+
+    if not isinstance(model, BaseHMM):
+        raise ValueError(f"states draws a hidden Markov model, but not a {type(model).__name__}.")
+    path = model.predict(X, lengths)
+    x = as_matrix(X, InputRules())
+    names = [str(name) for name in getattr(X, "columns", (f"x{j}" for j in range(x.shape[1])))]
+    j = int(as_positions(column, names)[0])
+    ax = _axes(ax)
+
+    n = len(x)
+    k = model.n_components
+    firsts = np.arange(0, n, -(-n // MOST_POINTS))
+    sizes = np.diff(firsts, append=n)
+    colours = to_rgba_array([f"C{state}" for state in range(k)], alpha=0.35)
+    blends = np.column_stack([np.add.reduceat(channel[path], firsts) / sizes for channel in colours.T])
+    ax.pcolormesh(np.append(firsts, n) - 0.5, [0, 1], blends[None].clip(0, 1), transform=ax.get_xaxis_transform())
+    ranges = np.column_stack([extreme.reduceat(x[:, j], firsts) for extreme in (np.fmin, np.fmax)])
+    ax.plot(firsts.repeat(2), ranges.ravel(), color="black", linewidth=0.8)
+    ends = np.cumsum(n if lengths is None else lengths)[:-1]
+    if len(ends) <= MOST_PROFILES:
+        ax.vlines(ends - 0.5, 0, 1, transform=ax.get_xaxis_transform(), color="white")
+    if k <= MOST_PAIRED:  # beyond that, the colours repeat
+        ax.legend(
+            [Patch(color=colour) for colour in colours], map(str, range(k)), title="state", ncols=k, fontsize="small"
+        )
+    ax.set_xlim(-0.5, n - 0.5)
+    ax.set_xlabel("row")
+    ax.set_ylabel(names[j], parse_math=False, usetex=False)
+    return ax
+
+
 def convergence(model: Any, *, ax: Any = None) -> Any:
     """The objective after each iteration, of a fitted estimator or a result of `run_em`."""
     model = getattr(model, "best_estimator_", model)
-    history = getattr(model, "history", getattr(model, "lower_bounds_", None))
-    if history is None:
+    history = getattr(getattr(model, "monitor_", model), "history", getattr(model, "lower_bounds_", ()))
+    if not len(history):
         raise ValueError(f"This {type(model).__name__} has no history: fit it first.")
     ax = _axes(ax)
     ax.plot(np.arange(1, len(history) + 1), history, marker=".")

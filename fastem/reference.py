@@ -252,3 +252,78 @@ def _cell_fit(family: str, size: int, x: Array, r: Array) -> Array:
         return -r @ _cell_log_densities(family, np.array([[mean, np.exp(log_dispersion)]]), x)[:, 0]
 
     return np.array([mean, np.exp(minimize_scalar(loss, bounds=(-12, 8), options={"xatol": 1e-9}).x)])
+
+
+class States(NamedTuple):
+    """The components of a hidden Markov model whose states are mixtures: `mixes` (states, each) of them in a row."""
+
+    mixes: Array
+    components: Any
+
+    def _log_joint(self, X: Array) -> Array:
+        return self.components.log_density(X).reshape(len(X), *self.mixes.shape) + np.log(self.mixes)
+
+    def log_density(self, X: Array) -> Array:
+        return logsumexp(self._log_joint(X), axis=2)
+
+    def fit(self, X: Array, r: Array) -> "States":
+        shares = r[..., None] * np.exp(self._log_joint(X) - self.log_density(X)[..., None])
+        return States(shares.sum(axis=0) / r.sum(axis=0)[:, None], self.components.fit(X, shares.reshape(len(X), -1)))
+
+
+class Smoothed(NamedTuple):
+    log_likelihood: float
+    filtered: Array  # (n, k)
+    posteriors: Array  # (n, k)
+    pairs: Array  # (k, k): the expected number of each transition
+
+
+@np.errstate(divide="ignore")
+def forward_backward(log_densities: Array, start: Array, transitions: Array) -> Smoothed:
+    """For one sequence, in logarithms throughout."""
+    log_transitions = np.log(transitions)
+    forward = np.empty(log_densities.shape)
+    scores = np.empty(len(forward))
+    prediction = np.log(start)
+    for t, log_density in enumerate(log_densities):
+        scores[t] = np.logaddexp.reduce(prediction + log_density)
+        forward[t] = prediction + log_density - scores[t]
+        prediction = np.logaddexp.reduce(forward[t, :, None] + log_transitions)
+    backward = np.zeros(forward.shape)
+    pairs = np.zeros(transitions.shape)
+    for t in reversed(range(len(forward) - 1)):
+        onward = log_transitions + log_densities[t + 1] + backward[t + 1] - scores[t + 1]
+        backward[t] = np.logaddexp.reduce(onward, axis=1)
+        pairs += np.exp(forward[t, :, None] + onward)
+    return Smoothed(scores.sum(), np.exp(forward), np.exp(forward + backward), pairs)
+
+
+@np.errstate(divide="ignore")
+def viterbi(log_densities: Array, start: Array, transitions: Array) -> tuple[float, Array]:
+    """The likeliest path through one sequence, and its log probability together with the rows."""
+    best = np.log(start) + log_densities[0]
+    pointers = []
+    for log_density in log_densities[1:]:
+        paths = best[:, None] + np.log(transitions)
+        pointers.append(paths.argmax(axis=0))
+        best = paths.max(axis=0) + log_density
+    path = [best.argmax()]
+    for before in reversed(pointers):
+        path.append(before[path[-1]])
+    return best.max(), np.array(path[::-1])
+
+
+def baum_welch(
+    X: Array, lengths: Any, start: Array, transitions: Array, components: Any, n_iter: int
+) -> tuple[Array, Array, Any, list[float]]:
+    """The chain and the components after `n_iter` steps, and the total log-likelihood before each."""
+    history = []
+    for _ in range(n_iter):
+        sequences = np.split(components.log_density(X), np.cumsum(lengths)[:-1])
+        smoothed = [forward_backward(each, start, transitions) for each in sequences]
+        history.append(float(sum(each.log_likelihood for each in smoothed)))
+        start = np.mean([each.posteriors[0] for each in smoothed], axis=0)
+        pairs = np.sum([each.pairs for each in smoothed], axis=0)
+        transitions = pairs / pairs.sum(axis=1, keepdims=True)
+        components = components.fit(X, np.concatenate([each.posteriors for each in smoothed]))
+    return start, transitions, components, history

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 import zipfile
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from .estimators.regression import RegressionMixture
 from .estimators.selection import GaussianMixtureIC
 from .estimators.student import StudentTMixture
 from .fitted.elliptical import checksums
+from .hmm import GMMHMM, CategoricalHMM, ConvergenceMonitor, GaussianHMM, MultinomialHMM, PoissonHMM
 
 FORMAT = "fastem"
 VERSION = 2
@@ -29,6 +31,7 @@ _ESTIMATORS = {
     for cls in (
         GaussianMixture, BayesianGaussianMixture, StudentTMixture, FactorMixture, GaussianMixtureIC,
         PoissonMixture, BernoulliMixture, MultinomialMixture, Mixture, LatentClassMixture, RegressionMixture,
+        GaussianHMM, GMMHMM, CategoricalHMM, MultinomialHMM, PoissonHMM,
     )
 }  # fmt: skip
 _RECORDED = "fixed", "degrees_of_freedom", "family", "weight_concentration_prior_type"  # beside the covariance type
@@ -60,8 +63,11 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
             return {"generator": each(dict(value.bit_generator.state))}
         case ExponentialFamily():
             return {"family": type(value).__name__}
+        case ConvergenceMonitor():  # a subclass keeps its record, and loses its code
+            record = {name: getattr(value, name) for name in vars(ConvergenceMonitor(0, 0, False))}
+            return {"monitor": each(record | {"history": list(value.history)})}
         case _ if type(value) in _ESTIMATORS.values():
-            fitted = {name: item for name, item in vars(value).items() if name.endswith("_") and name[0] != "_"}
+            fitted = {name: item for name, item in vars(value).items() if name.endswith("_") and name[:2] != "__"}
             return {
                 "estimator": type(value).__name__,
                 "settings": each(value.get_params(deep=False)),
@@ -105,6 +111,10 @@ def _decode(value: Any, arrays: Any, family: ExponentialFamily | None) -> Any:
                 return np.random.Generator(bits)
             (legacy := np.random.RandomState(bits)).set_state(each(state))
             return legacy
+        case {"monitor": record}:
+            monitor = ConvergenceMonitor(0, 0, False)
+            monitor.__dict__.update(each(record), history=deque(record["history"]))
+            return monitor
         case {"family": name}:
             if type(family).__name__ != name:
                 raise _Refusal(f"holds a Mixture of {name}, whose code it cannot hold: pass family={name}(...).")

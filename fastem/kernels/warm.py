@@ -5,6 +5,7 @@ import numpy as np
 from . import cholesky, kmeans, partial_sums, rotations, shortlists, sweep
 from .categorical import Categorical
 from .cells import CountCells, NormalCells
+from .chains import sweep as chain_sweep
 from .diagonal import Diagonal
 from .full import Full
 from .jit import COMPILING
@@ -38,6 +39,7 @@ TABLE_KERNELS = (  # in float64 alone, and also beside a `Logit`
     PoissonRegression(),
     BinomialRegression(),
 )
+CHAIN_KERNELS = Full(), Diagonal(), Spherical(), Tied(), Missing(), Linear(), Categorical()
 
 
 def precompile(float32: bool = True) -> None:
@@ -65,3 +67,6 @@ def precompile(float32: bool = True) -> None:
                 for is_truncated in {False, kernel.truncates}:
                     variant = data, np.dtype(precision), is_truncated
                     in_parallel(sweep.compiled(kernel, *variant), sweep.variant(*variant))
+    for kernel in CHAIN_KERNELS:
+        for data in "df" if float32 else "d":
+            in_parallel(chain_sweep.compiled(kernel, data), chain_sweep.variant(data))

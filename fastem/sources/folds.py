@@ -88,7 +88,9 @@ class Folds:
 
 def _held_out(source: Source, size: int) -> Rows:
     summary = source.summary
+    if summary.is_sequential:
+        return excerpts(source, size, 0).as_rows(source)
     few = max(summary.n_rows, summary.sample_size[0]) <= size
     if isinstance(source, Rows) and (few or summary.n_sets > 1):
         return source
-    return (excerpts(source, size, 0) if summary.is_sequential else subset(source, size)).as_rows(source)
+    return subset(source, size).as_rows(source)

@@ -55,10 +55,10 @@ class Samples:
 
     def of_size(self, size: int) -> Rows:
         source = self.source
-        if isinstance(source, Rows) and source.weights is None and size >= source.summary.n_rows:
-            return source
         if source.summary.is_sequential:
             return excerpts(source, size, self.seed, self.unusual).as_rows(source)
+        if isinstance(source, Rows) and source.weights is None and size >= source.summary.n_rows:
+            return source
         sample = draw(source, size, self.seed)
         if self.unusual is not None and size < source.summary.counted[0]:
             sample = with_stratum(sample, self.unusual, source.summary.totals[0])

@@ -8,8 +8,8 @@ from ..models.markov import Markov, normalised
 from ..models.mixture import MixtureModel
 from ..sources.excerpts import progress
 from ..sources.source import Rows
+from .chain_moves import count_pairs, propose_regrouping, propose_shift, regrouped
 from .partitions import CAREFUL_LLOYD_STEPS, careful_partitions, casual_partitions, partition, standardised
-from .regrouping import count_pairs, propose_regrouping, regrouped
 from .seeding import FIRST_ROWS, ROWS_FOR_A_COLUMN, ROWS_FOR_A_COMPONENT, Seeding
 
 NEIGHBOURS = 4  # rows of a sequence that tell about as much as one drawn alone
@@ -25,7 +25,10 @@ class SequenceSeeding(Seeding):
         super().__init__(model, given)
         assert isinstance(model.mixing, Markov)
         self.markov = model.mixing
-        self.other_moves = (propose_regrouping,) if self.markov.each > 1 else ()
+        if not np.all(given.get("transitions", 1)):
+            self.other_moves = (propose_shift,)
+        elif self.markov.each > 1:
+            self.other_moves = (propose_regrouping,)
 
     @property
     def is_complete(self) -> bool:

@@ -152,9 +152,11 @@ def test_precompile_asks_for_every_variant_that_a_fit_can_use(monkeypatch):
 
     asked = set()
     monkeypatch.setattr(warm.sweep, "compiled", lambda kernel, data, real, _: asked.add((kernel.name, data, real.char)))
+    monkeypatch.setattr(warm.chain_sweep, "compiled", lambda kernel, data: asked.add((kernel.name, data, "chain")))
     monkeypatch.setattr(warm, "in_parallel", lambda *_: None)
     warm.precompile()
     assert {("Full", "d", "d"), ("Tied", "f", "f"), ("Missing", "f", "d"), ("SparseLinear", "csr_i", "d")} <= asked
+    assert {("Diagonal", "d", "chain"), ("Missing", "f", "chain"), ("Categorical", "d", "chain")} <= asked
     parts = {part for name, _, _ in asked for part in name.split("_")}
     assert parts >= kinds_of(Kernel) - {"HeavyTailed", "Newton", "Regression"}  # a wrapper, and two bases
 

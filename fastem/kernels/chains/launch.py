@@ -100,7 +100,7 @@ class Launcher:
         results = (_NO_RESULTS, out) if want in (LABELS, PATH) else (_NO_RESULTS if out is None else out, _NO_LABELS)
         outputs = leaving, first, likelihoods, *results
         function = sweep.compiled(self.job.kernel, self.x.dtype.char)
-        kernel_sums = shape.tiles.sums if want == STATISTICS else FIRST_COUNT
+        kernel_sums = shape.tiles.sums if want == STATISTICS else FIRST_COUNT + self.job.k
 
         def run_tasks(first_task: int, sums: Array) -> Array:
             settings = 0, want, first_task, self.is_viterbi, goes_back, shape.tile_steps, shape.tiles.gather_below

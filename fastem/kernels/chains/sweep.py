@@ -9,7 +9,7 @@ from ..dots import add_dots
 from ..elementary import log
 from ..fields import record_class, view
 from ..jit import Function, entry, hook, inner, keep_small, pasted, readonly
-from ..job import parameter_shapes, sum_shapes
+from ..job import FIRST_COUNT, parameter_shapes, sum_shapes
 from ..kernel import Kernel, Tile, is_ours, no_shared_sums
 from ..lanes import maximum, width
 from ..linear import leave_in_place
@@ -107,7 +107,6 @@ def sweep(
         for i in range(len(total)):
             total[i] = 0.0
         p = view(Parameters, parameters[mixture], fields[KERNEL_FIELDS:])
-        named = view(Sums, total, fields[KERNEL_FIELDS + len(p) :])
         chain = view(Transitions, transitions[mixture], fields)
         tallies = view(Tallies, total[plan[KERNEL_SUMS] :], fields[len(chain) :])
         entries = entering.shape[1] - following.shape[1]
@@ -157,11 +156,12 @@ def sweep(
                 else:
                     backward(chain, trellis, front, tallies)
                 if want in (STATISTICS, LABELS) and len(masses):
-                    _share_out(joint, size, masses, emissions, named.counts)
+                    _share_out(joint, size, masses, emissions, total[FIRST_COUNT:])
                 elif want == STATISTICS:
                     set_row(row, size, 1.0)
-                    weigh(joint, size, row, named.counts)
+                    weigh(joint, size, row, total[FIRST_COUNT:])
                 if want == STATISTICS:
+                    named = view(Sums, total, fields[KERNEL_FIELDS + len(p) :])
                     add_dots(filtered, np.int64(0), states, predicted, size, tallies.pairs)
                     if HAS_SHARED_SUMS:
                         add_rows(joint, size, row)
