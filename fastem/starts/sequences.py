@@ -15,6 +15,7 @@ from .seeding import FIRST_ROWS, ROWS_FOR_A_COLUMN, ROWS_FOR_A_COMPONENT, Seedin
 NEIGHBOURS = 4  # rows of a sequence that tell about as much as one drawn alone
 SMOOTHING = 3, 9, 33  # rows in a moving average, for states that last from a few rows to very many
 CASUAL_STARTS = 3
+PACES = 1, 0.7, 0.45, 1.5  # powers of time that cut each sequence into its states: evenly, or with a long end or start
 DOUBT = 0.2  # the share of a start's transitions that ignore its labels, since EM is slow to raise a rare one
 
 
@@ -25,7 +26,8 @@ class SequenceSeeding(Seeding):
         super().__init__(model, given)
         assert isinstance(model.mixing, Markov)
         self.markov = model.mixing
-        if not np.all(given.get("transitions", 1)):
+        self.is_ordered = not np.all(given.get("transitions", 1))
+        if self.is_ordered:
             self.other_moves = (propose_shift,)
         elif self.markov.each > 1:
             self.other_moves = (propose_regrouping,)
@@ -68,7 +70,7 @@ class SequenceSeeding(Seeding):
         features = np.eye(self.model.k)[clusters[0]] if has_mixtures else x
         found += [partition(view, rows, k, CAREFUL_LLOYD_STEPS, rng) for view in _views_in_time(features)]
         found += list(casual_partitions(x[None], rows, sizes, CASUAL_STARTS, rng)[:, 0])
-        found.append((k * times).astype(np.int64))  # each sequence in equal parts, as suits a left-to-right chain
+        found += [(k * times**pace).astype(np.int64) for pace in (PACES if self.is_ordered else PACES[:1])]
 
         distinct = {labels.tobytes(): labels for labels in (_in_order_of_time(each, times, k) for each in found)}
         labels = [self._within_states(states, x, rows, rng) for states in distinct.values()]
