@@ -19,9 +19,12 @@ def reference_page():
     parts, described = ["# API reference\n\nMade from the docstrings by `python docs/make_api.py`.\n"], set()
     first = fastem.GaussianMixture
     values = [first, *(getattr(fastem, name) for name in fastem.__all__), FittedModels, Bootstrap]
+    values += [fastem.hmm.GaussianHMM, *(getattr(fastem.hmm, name) for name in fastem.hmm.__all__)]
     for value in dict.fromkeys(value for value in values if callable(value)):
         made_by_users = not (value in (FittedModels, Bootstrap, fastem.DecreaseWarning) or inspect.isabstract(value))
-        parts.append(entry(2, value.__name__, value, made_by_users))
+        is_hmm = value.__name__ in fastem.hmm.__all__
+        first = fastem.hmm.GaussianHMM if is_hmm else fastem.GaussianMixture
+        parts.append(entry(2, "hmm." * is_hmm + value.__name__, value, made_by_users))
         methods = {
             name: method
             for name, method in inspect.getmembers(value, inspect.isroutine)
@@ -33,7 +36,7 @@ def reference_page():
             entry(3, f"{value.__name__}.{name}", method) for name, method in methods.items() if method not in described
         ]
         described.update(methods.values())
-    for name in "density", "ellipses", "pairs", "profiles", "convergence", "criterion":
+    for name in "density", "ellipses", "pairs", "profiles", "states", "convergence", "criterion":
         parts.append(entry(2, f"plot.{name}", getattr(fastem.plot, name)))
     return "\n".join(parts)
 

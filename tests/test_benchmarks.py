@@ -6,11 +6,22 @@ import itertools
 import numpy as np
 import pytest
 
-from asv_benchmarks import features, fits, iterations, quality, scaling, throughput, truncation, workloads
+from asv_benchmarks import (
+    features,
+    fits,
+    iterations,
+    quality,
+    scaling,
+    sequences,
+    tables,
+    throughput,
+    truncation,
+    workloads,
+)
 
 SUITES = [
     (suite, arguments)
-    for module in (features, fits, iterations, quality, scaling, throughput, truncation)
+    for module in (features, fits, iterations, quality, scaling, sequences, tables, throughput, truncation)
     for _, suite in inspect.getmembers(module, inspect.isclass)
     if suite.__module__ == module.__name__
     for arguments in itertools.product(*getattr(suite, "params", []))

@@ -1,13 +1,15 @@
 """Families of counts for sequences. A rate of 0 is exact, so that it can rule a state out, and NaN is unobserved."""
 
 import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from ..sources.source import Rows
 from .batches import Array
-from .distributions import RAREST, Multinomial, Poisson
+from .distributions import RAREST, ExponentialFamily, Multinomial, Poisson
 
 LOG_ZERO = -1e290  # which the recursions take for minus infinity, and a count of 0 can still multiply
 
@@ -95,27 +97,28 @@ class PartlySeenMultinomial(ExactMultinomial):
 
 
 class OneTrial(ExactMultinomial):
-    """One symbol in each row. In place of its indicators, the statistic is its number, or `n_symbols` if missing."""
+    """One symbol in each row, whose number stands for the indicators of them all."""
+
+    log_base = ExponentialFamily.log_base
 
     def __init__(self, n_symbols: int) -> None:
         self.n_symbols = n_symbols
 
-    def statistics(self, X: Array) -> Array:
-        largest = np.fmax.reduce(X, None, initial=0)
-        if largest >= self.n_symbols:
-            raise ValueError(f"X has the symbol {largest:.0f}, but the model's end at {self.n_symbols - 1}.")
-        return np.nan_to_num(X, nan=self.n_symbols) if np.isnan(X).any() else X
-
     def check(self, X: Array) -> None:
         if X.shape[1] != 1:
             raise ValueError(f"X must be one column of symbols, but has shape {X.shape}.")
-        symbols = _seen(X)
-        is_symbol = (symbols >= 0) & (symbols == np.rint(symbols))
-        if not is_symbol.all():
-            raise ValueError(f"Symbols must be whole numbers from 0 up, but X contains {X[~is_symbol][0]:g}.")
+        if np.fmin.reduce(X, None, initial=0) < 0 or (np.floor(X) < X).any():
+            wrong = X[(X < 0) | (np.floor(X) < X)][0]
+            raise ValueError(f"Symbols must be whole numbers from 0 up, but X contains {wrong:g}.")
 
-    def log_base(self, X: Array) -> Array:
-        return np.zeros(len(X))
+    def encoded(self, rows: Rows) -> Rows:
+        """For the kernel, which tests no bounds, and takes the number `n_symbols` for a missing one."""
+        summary = rows.summary
+        if summary.magnitude >= self.n_symbols:
+            raise ValueError(f"X has the symbol {summary.magnitude:.0f}, but the model's end at {self.n_symbols - 1}.")
+        if not summary.has_missing:
+            return rows
+        return rows.transformed(partial(np.nan_to_num, nan=self.n_symbols))
 
     def embed(self, statistics: Array) -> Any:
         n = len(statistics)

@@ -53,7 +53,10 @@ def log_bases(family: ExponentialFamily, rows: Rows) -> Array:
 
 
 def _mean_log_base(family: ExponentialFamily, rows: Rows) -> Array:
-    return (log_bases(family, rows) * rows.row_weights()).sum(axis=1) / rows.summary.counted
+    if type(family).log_base is ExponentialFamily.log_base:
+        return np.zeros(rows.summary.n_sets)
+    bases = log_bases(family, rows)
+    return (bases if rows.weights is None else bases * rows.weights).sum(axis=1) / rows.summary.counted
 
 
 def mean_log_bases(family: ExponentialFamily, source: Source) -> Array:

@@ -121,7 +121,7 @@ class BaseHMM(Estimator):
 
     def _chained(self, source: Source, later_entries: Array | None = None) -> Emitted:
         emitted = self._emitted(source, self._width())
-        entries = np.tile(self._table("start"), (RESUMES, 1))
+        entries = self._table("start")[None].repeat(RESUMES, axis=0)
         if later_entries is not None:
             entries = np.vstack([entries, later_entries])
         return emitted._replace(job=emitted.job.along(Chain(entries[None], self._table("transitions")[None])))

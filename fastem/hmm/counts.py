@@ -48,10 +48,13 @@ class CountHMM(FittableHMM):
         n_statistics = family.inner(np.ones((1, d))).shape[1]
         return self._Components(family, self.n_components, n_statistics, log_bases, **rules)
 
+    def _swept(self, family: Any, source: Source) -> Source:
+        return as_statistics(family, source)
+
     def _emitted(self, source: Source, d: int) -> Emitted:
         family = self._family(d, source.summary.has_missing)
         components = self._components(family, d, mean_log_bases(family, source))
-        source = as_statistics(family, source)
+        source = self._swept(family, source)
         even = np.ones((1, self.n_components))
         parameters = {"weights": even, "means": family.inner(self._rates(d))[None]}
         job = components.job(parameters, np.log(even), FIRST_SET, source.summary)
@@ -87,7 +90,7 @@ class CountHMM(FittableHMM):
         initial = {"means": family.inner(self._rates(d))} if "means" in given else {}
         keeps_zeros = "means" in given and not initial["means"].all()
         may_shrink = not (keeps_zeros or "means" in fixed)
-        return Emissions(as_statistics(family, source), components, for_starts, initial, may_shrink)
+        return Emissions(self._swept(family, source), components, for_starts, initial, may_shrink)
 
     def _emission_attributes(self, components: Components, parameters: Named) -> Attributes:
         assert isinstance(components, CountEmissions)
@@ -269,6 +272,9 @@ class CategoricalHMM(CountHMM):
 
     def _family(self, d: int, has_missing: bool = False) -> ExactPoisson:
         return OneTrial(d)
+
+    def _swept(self, family: OneTrial, source: Source) -> Source:
+        return source.mapped(family.encoded)
 
     def _columns(self, d: int) -> int:
         return 1

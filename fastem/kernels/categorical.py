@@ -24,6 +24,11 @@ def log_density(p: Record, tile: Tile, first: int, last: int) -> None:
     for k in range(first, last):
         for t in range(0, tile.size, width(x, WIDE)):
             add_log_density(tile, k, t, zeros(x, WIDE))
+    if len(x) == 1:  # there is nothing to add up, so the registers would only be a detour
+        for k in range(first, last):
+            for t in range(tile.size):
+                tile.joint[np.uintp(k), t] += p.table[np.uintp(np.intp(x[0, t])), np.uintp(k)]
+        return
     for start in range(first, last if len(x) else first, lanes):
         for t in range(tile.size):
             terms = zeros(x, 1)

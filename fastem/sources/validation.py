@@ -72,8 +72,11 @@ def _unmasked(values: Any, fill: float) -> Any:
 
 def as_matrix(X: Any, rules: InputRules, allow_empty: bool = False) -> Any:
     """A 2-D array of native floats, which is X itself if it can be, or a CSR matrix."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS and rules.codebook is None:
-        return X
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and rules.codebook is None:
+        if X.dtype in _FLOATS:
+            return X
+        if X.dtype.kind in "biu":
+            return X.astype(float)
     if is_lazy(X):
         raise ValueError("This Dask collection would be gathered. Only fit, score and prediction take Dask data.")
     if rules.codebook is not None:

@@ -20,6 +20,7 @@ CUT_WORK = 2**23  # in a group of stretches: a shorter one would not repay the P
 SHORTEST_CUT = 256  # rows: a stretch must be a few times as long as its margins
 LONGEST_CUT = 1024  # the margins then cost little, and the tiles stay in a near cache
 MARGIN = 96  # rows, in which most chains forget where they began
+MARGIN_SHARE = 5  # or a fifth of a longer stretch, since with more cuts the slowest of them decides
 FEWEST_GROUPS = 16  # to share among threads
 
 
@@ -77,7 +78,7 @@ def plan_for(sequences: Stretches, shape: Shape, entries: int, prefers_whole: bo
     length = min(max(rows_in_a_lane // FEWEST_GROUPS, SHORTEST_CUT), LONGEST_CUT, shape.most_steps)
     cuts = Cuts.of(sequences.take(is_long), length, entries)
     everything = cuts.stretches.followed_by(sequences.take(~is_long))
-    return Plan(shape.schedule(everything), cuts, *map(shape.schedule, cuts.margins(MARGIN)))
+    return Plan(shape.schedule(everything), cuts, *map(shape.schedule, cuts.margins(max(MARGIN, length // MARGIN_SHARE))))
 
 
 class Sequences:

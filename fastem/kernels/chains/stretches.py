@@ -31,10 +31,12 @@ class Stretches(NamedTuple):
 
 def sequences_of(entries: Array, weights: Array | None) -> Stretches:
     """Those of any weight. The rows of one sequence all have the same."""
-    starts = np.append(0, 1 + np.flatnonzero(entries[1:] != CONTINUES))
+    bounds = np.concatenate([[0], 1 + (entries[1:] != CONTINUES).nonzero()[0], [len(entries)]])
+    starts = bounds[:-1]
     slots = entries[starts].astype(np.int64) - 1
-    slots[slots < 0] = RESUMES - 1
-    lengths = np.diff(starts, append=len(entries))
+    if entries[0] == CONTINUES:
+        slots[0] = RESUMES - 1
+    lengths = bounds[1:] - starts
     sequences = Stretches(starts, lengths, slots, np.ones(len(starts)) if weights is None else weights[starts])
     return sequences if weights is None else sequences.take(sequences.weights > 0)
 
@@ -49,12 +51,14 @@ class Schedule(NamedTuple):
 
     @classmethod
     def of(cls, stretches: Stretches, task_steps: float, most_tasks: int) -> "Schedule":
-        order = np.argsort(-stretches.lengths, kind="stable")
-        table = np.column_stack(stretches[:3])[order]
+        order = (-stretches.lengths).argsort(kind="stable")
+        table = np.array(stretches[:3]).T.take(order, axis=0)
         steps = table[::LANES, LENGTH].cumsum()
-        tasks = int(np.clip(steps[-1] // task_steps, 1, most_tasks))
-        last_groups = np.unique(np.searchsorted(steps, steps[-1] * np.arange(1, tasks + 1) // tasks))
-        return cls(table, stretches.weights[order], LANES * np.append(0, last_groups + 1), int(steps[-1]))
+        total = int(steps[-1])
+        tasks = max(1, min(int(total / task_steps), most_tasks, len(steps)))
+        last_groups = set(steps.searchsorted([total * (task + 1) // tasks for task in range(tasks)]).tolist())
+        bounds = np.array([0, *(LANES * (group + 1) for group in sorted(last_groups))])
+        return cls(table, stretches.weights[order], bounds, total)
 
 
 class Cuts(NamedTuple):
