@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn import mixture
 
+from .measures import added_megabytes, unit
 from .workloads import DTYPES, FAMILIES, Workload, seconds
 
 FIRST_FIT = "import numpy, fastem; fastem.GaussianMixture(2).fit(numpy.random.default_rng(0).normal(size=(272, 2)))"
@@ -19,14 +20,16 @@ class Default:
     def time_fit(self, family, dtype):
         self.model.fit(self.work.X)
 
-    def peakmem_fit(self, family, dtype):
-        self.time_fit(family, dtype)
+    @unit("MB")
+    def track_memory_of_fit(self, family, dtype):
+        return added_megabytes(lambda: self.time_fit(family, dtype))
 
     def time_predict_proba(self, family, dtype):
         self.model.predict_proba(self.work.X)
 
-    def peakmem_predict_proba(self, family, dtype):
-        self.time_predict_proba(family, dtype)
+    @unit("MB")
+    def track_memory_of_predict_proba(self, family, dtype):
+        return added_megabytes(lambda: self.time_predict_proba(family, dtype))
 
     def time_predict_one_row(self, family, dtype):
         self.model.predict(self.work.X[:1])
@@ -53,14 +56,13 @@ class Proportions:
     def time_fit(self, name):
         self.ours.fit(self.train)
 
+    @unit("ratio")
     def track_time_over_scikit_learn(self, name):
         return seconds(lambda: self.time_fit(name), 3) / seconds(lambda: self.theirs.fit(self.train), 1)
 
+    @unit("nats a row")
     def track_unseen_nats_below_scikit_learn(self, name):
         return self.theirs.fit(self.train).score(self.unseen) - self.ours.score(self.unseen)
-
-    track_time_over_scikit_learn.unit = "ratio"
-    track_unseen_nats_below_scikit_learn.unit = "nats a row"
 
 
 class Small:
@@ -79,11 +81,10 @@ class Convergence:
     params = [[True, False]]
     param_names = ["accelerate"]
 
+    @unit("passes")
     def track_passes(self, accelerate):
         work = Workload("full", 20_000, 5, 5)
         return work.estimator(**work.start, tol=1e-8, max_iter=10_000, accelerate=accelerate).fit(work.X).n_iter_
-
-    track_passes.unit = "passes"
 
 
 class StartUp:

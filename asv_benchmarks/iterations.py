@@ -1,23 +1,8 @@
 """The cost of an iteration."""
 
 from .machine import peak_flops
+from .measures import added_megabytes, unit
 from .workloads import DTYPES, FAMILIES, SHAPES, Workload, seconds
-
-
-class Quick:
-    """The subset for comparing two commits. One thread keeps the noise low."""
-
-    params = [["full 2", "full 16", "diag 39", "poisson 16"]]
-    param_names = ["family and columns"]
-    rounds, repeat, number = 3, 15, 1
-
-    def setup(self, case):
-        family, d = case.split()
-        self.work = Workload(family, 40_000, int(d))
-        self.model = self.work.stepper(8, n_jobs=1).fit(self.work.X)
-
-    def time_eight_passes(self, case):
-        self.model.fit(self.work.X)
 
 
 class Pass:
@@ -31,8 +16,9 @@ class Pass:
     def time_pass(self, family, dtype):
         self.model.fit(self.work.X)
 
-    def peakmem_pass(self, family, dtype):
-        self.time_pass(family, dtype)
+    @unit("MB")
+    def track_memory_of_pass(self, family, dtype):
+        return added_megabytes(lambda: self.time_pass(family, dtype))
 
 
 class Reference:
@@ -45,28 +31,25 @@ class Reference:
     def time_reference_pass(self, family):
         self.work.reference_step()
 
+    @unit("ratio")
     def track_time_over_reference(self, family):
         """The inverse of the speed-up, because asv takes a rise for a regression."""
         return self.work.iteration_seconds() / seconds(self.work.reference_step, 2)
-
-    track_time_over_reference.unit = "ratio"
 
 
 class Peak:
     params = [[shape for shape in SHAPES if shape[0] in ("full", "diag")] + [("factor", 20_000, 512, 64)]]
     param_names = ["covariance, n, d, k"]
 
+    @unit("ratio")
     def track_time_over_fma_limit(self, shape):
         """The inverse of the share of peak."""
         work = Workload(*shape)
         return work.iteration_seconds() * peak_flops() / work.dense_flops()
 
-    track_time_over_fma_limit.unit = "ratio"
-
 
 class Threads:
+    @unit("ratio")
     def track_time_over_one_thread(self):
         work = Workload("full")
         return work.iteration_seconds() / work.iteration_seconds(n_jobs=1)
-
-    track_time_over_one_thread.unit = "ratio"

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 import fastem
 
 from . import workloads
+from .measures import unit
 
 
 def simulated(n, d, sizes, spread):
@@ -37,27 +38,34 @@ DATA = {
 }
 
 
-class Quality:
-    """Means over three splits, in which a fifth of the rows is held out. asv takes a rise for a regression."""
+class GateQuality:
+    """Means over three splits, in which a fifth of the rows is held out.
+
+    asv takes a rise by some factor for a regression, so each figure is above 0, and lower is better.
+    """
 
     params = [list(DATA)]
     param_names = ["data"]
 
-    def setup(self, name):
-        warnings.simplefilter("ignore")
-        X, labels = DATA[name]()
-        figures = []
-        for seed in range(3):
-            train, test = np.split(np.random.default_rng(seed).permutation(len(X)), [len(X) * 4 // 5])
-            model = fastem.GaussianMixture(len(set(labels)), random_state=seed).fit(X[train])
-            figures.append((adjusted_rand_score(labels, model.predict(X)), model.score(X[test])))
-        self.agreement, self.likelihood = np.mean(figures, axis=0)
+    def setup_cache(self):
+        return {name: figures_of(name) for name in DATA}
 
-    def track_one_minus_ari(self, name):
-        return 1 - self.agreement
+    @unit("1.1 - ARI")
+    def track_disagreement(self, figures, name):
+        return 1.1 - figures[name][0]
 
-    def track_held_out_log_loss(self, name):
-        return -self.likelihood
+    @unit("exp(-nats a row)")
+    def track_held_out_perplexity(self, figures, name):
+        return np.exp(-figures[name][1])
 
-    track_one_minus_ari.unit = "1 - ARI"
-    track_held_out_log_loss.unit = "nats a row"
+
+def figures_of(name):
+    """The adjusted Rand index, and the held-out log density."""
+    warnings.simplefilter("ignore")
+    X, labels = DATA[name]()
+    figures = []
+    for seed in range(3):
+        train, test = np.split(np.random.default_rng(seed).permutation(len(X)), [len(X) * 4 // 5])
+        model = fastem.GaussianMixture(len(set(labels)), random_state=seed).fit(X[train])
+        figures.append((adjusted_rand_score(labels, model.predict(X)), model.score(X[test])))
+    return np.mean(figures, axis=0)

@@ -8,6 +8,7 @@ from unittest import mock
 
 from fastem.kernels import launch, partial_sums, threads
 
+from .measures import unit
 from .workloads import SHAPES, Workload, seconds
 
 CORES = 32
@@ -48,10 +49,9 @@ class Serial:
     params = [[shape for shape in SHAPES if shape[0] in ("full", "diag")]]
     param_names = ["covariance, n, d, k"]
 
+    @unit("share")
     def track_serial_share(self, shape):
         return serial_share(Workload(*shape))
-
-    track_serial_share.unit = "share"
 
 
 class Busy:
@@ -71,7 +71,6 @@ class Busy:
     def fits(self, n_jobs):
         return seconds(lambda: [self.work.estimator(n_jobs=n_jobs).fit(self.work.X) for _ in range(10)], 1)
 
+    @unit("ratio")
     def track_time_over_one_thread(self):
         return self.fits(None) / self.fits(1)
-
-    track_time_over_one_thread.unit = "ratio"

@@ -9,6 +9,7 @@ from hmmlearn import hmm as hmmlearn
 from fastem import hmm
 
 from . import workloads
+from .measures import unit
 from .workloads import seconds
 
 # The emissions, rows, columns or symbols, states, rows in a sequence, and whether the chain is left to right.
@@ -34,7 +35,7 @@ class Chains:
         warnings.simplefilter("ignore")
         logging.disable(logging.WARNING)
         rng = np.random.default_rng(0)
-        n = max(n // workloads.SHRINK, 100)
+        n = max(n // workloads.SHRINK, 500)
         length = min(length, n)
         self.k = k
         self.lengths = [length] * (n // length)
@@ -84,11 +85,10 @@ class Sequences:
     params = [SHAPES, ["iteration", "decode", "predict_proba"]]
     param_names = ["emissions, n, d, k, length, left to right", "method"]
 
+    @unit("ratio")
     def track_time_over_hmmlearn(self, shape, method):
         chains = Chains(*shape)
         return chains.seconds(hmm, method) / chains.seconds(hmmlearn, method)
-
-    track_time_over_hmmlearn.unit = "ratio"
 
 
 class DefaultChains:

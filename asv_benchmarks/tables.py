@@ -10,6 +10,7 @@ import fastem
 from fastem import reference
 
 from . import workloads
+from .measures import added_megabytes, unit
 
 
 def iteration_seconds(model, X, steps=20, **arrays):
@@ -47,19 +48,19 @@ class LatentClasses:
     def time_fit(self, items):
         self.model.fit(self.X)
 
-    def peakmem_fit(self, items):
-        self.time_fit(items)
+    @unit("MB")
+    def track_memory_of_fit(self, items):
+        return added_megabytes(lambda: self.time_fit(items))
 
     def time_predict_proba(self, items):
         self.model.predict_proba(self.X)
 
+    @unit("ratio")
     def track_time_over_reference(self, items):
         """The reference takes every item as categorical."""
         components = reference.LatentClasses(["categorical"] * 20, list(self.probabilities))
         theirs = workloads.seconds(lambda: reference.em(self.codes, np.full(8, 1 / 8), components, 1), 2)
         return iteration_seconds(self.model, self.X) / theirs
-
-    track_time_over_reference.unit = "ratio"
 
 
 class Regressions:
@@ -88,10 +89,9 @@ class Regressions:
     def time_fit_with_covariates(self, family):
         self.model.fit(self.X, self.y, covariates=self.X[:, :2])
 
+    @unit("ratio")
     def track_time_over_reference(self, family):
         components = reference.Regression(self.coefficients, np.ones(4), family)
         rows = np.c_[self.X, self.y]
         theirs = workloads.seconds(lambda: reference.em(rows, np.full(4, 1 / 4), components, 1), 2)
         return iteration_seconds(self.model, self.X, y=self.y) / theirs
-
-    track_time_over_reference.unit = "ratio"

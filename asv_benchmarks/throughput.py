@@ -7,6 +7,7 @@ import numpy as np
 
 import fastem
 
+from .measures import added_megabytes, unit
 from .workloads import Workload
 
 
@@ -37,5 +38,6 @@ class Paths:
     def time_path(self, path):
         self.call()
 
-    def peakmem_path(self, path):
-        self.call()
+    @unit("MB")
+    def track_memory_of_path(self, path):
+        return added_megabytes(self.call)

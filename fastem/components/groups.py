@@ -160,7 +160,8 @@ class Measurements(Group):
     def inputs(self, parameters: Named) -> Named:
         variances = parameters["variances"]
         normalisers = -np.log(2 * np.pi * variances) / 2
-        return {"means": parameters["means"], "factors": variances**-0.5, "normalisers": normalisers}
+        means = parameters["means"]
+        return {"means": means, "centres": means, "factors": variances**-0.5, "normalisers": normalisers}
 
     def broad(self, k: int, set_index: Array) -> Named:
         means = self.centres[set_index, None].repeat(k, axis=1)

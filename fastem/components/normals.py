@@ -12,7 +12,7 @@ from ..kernels.distances import SHARED_CENTRE
 from ..kernels.full import Full
 from ..kernels.job import FLOAT32, FLOAT64, Job
 from ..kernels.kernel import Kernel
-from ..kernels.missing import Missing
+from ..kernels.missing import DiagonalMissing, Missing
 from ..kernels.spherical import Spherical
 from ..kernels.tied import Tied
 from ..sources.source import DataSummary, Sweepable
@@ -70,6 +70,8 @@ class Normals:
         factors = self.factors.astype(precision, copy=False)
         kernel, centres = self._kernel(summary, precision, centres)
         inputs = {"means": self.means, "factors": factors, "centres": centres}
+        if isinstance(kernel, DiagonalMissing):
+            return Job.of(kernel, self.structure.d, inputs, self.log_weights, self.weights, set_index, precision)
         # From the rounded factors, so that the densities still integrate to 1.
         constant = self.log_weights + self.form.log_determinants(factors)
         kernel, inputs, constant = self._with_tails(kernel, inputs, constant)
@@ -89,7 +91,7 @@ class Normals:
                 return Tied() if structure.tied else Spherical(), centre
         centres = self.means if centres is None else centres
         if summary.has_missing:
-            return Missing(structure.tied, structure.diagonal), centres
+            return DiagonalMissing() if structure.diagonal else Missing(structure.tied), centres
         return Diagonal() if structure.diagonal else Full(structure.tied), centres
 
     def _lie_near(self, centre: Array) -> bool:

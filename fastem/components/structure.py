@@ -1,6 +1,7 @@
 """Covariance structures: their names, their shapes inside and outside the package, and their parameter counts."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -81,6 +82,10 @@ class Structure(NamedTuple):
         k = self.k
         d = self.d
         return {"tied": (d, d), "diag": (k, d), "spherical": (k,)}.get(self.name, (k, d, d))
+
+    def n_numbers(self, has_missing: bool) -> int:
+        """In the covariances of a pass. Missing values give each component a matrix of its own, even if it is tied."""
+        return self.k * self.d**2 if has_missing and self.tied else math.prod(self.shape)
 
     def contains(self, other: "Structure") -> bool:
         """Whether it can give any mixture that the other can, so that its best likelihood is at least as high."""

@@ -9,6 +9,7 @@ from ..components import conditionals
 from ..components.batches import Array
 from ..components.conditionals import Conditionals, Regression
 from ..components.forms import MATRICES
+from ..fitted.covariates import draw_choices
 from ..fitted.elliptical import FittedGaussian
 from ..kernels import sweep
 from ..limits import require_room
@@ -56,18 +57,31 @@ class Distribution:
     def impute(self, X: Any, rng: np.random.Generator | None) -> Array:
         fitted = self.fitted
         rows = Reader(self.estimator, fitted.rules._replace(missing=True), fitted.d).rows("impute", X)
-        precisions = MATRICES.inverted(self._matrices(np.arange(fitted.d))[None])[0]
         filled = rows.matrix().copy()
-        missing = np.isnan(filled).sum(axis=1)
         with np.errstate(all="ignore"):
-            for count in np.unique(missing[missing > 0]):
-                alike = np.flatnonzero(missing == count)
-                for span, piece in rows.take(alike).pieces(fitted.k * (fitted.d + count**2)):
-                    shares = fitted.evaluate(piece, sweep.PROBABILITIES)
-                    filled[alike[span]] = conditionals.fill_missing(
-                        piece.matrix(), shares, fitted.means, precisions, rng
-                    )
+            (self._fill_independent if fitted.structure.diagonal else self._fill_correlated)(rows, filled, rng)
         return filled
+
+    def _fill_independent(self, rows: Rows, filled: Array, rng: np.random.Generator | None) -> None:
+        fitted = self.fitted
+        for span, piece in rows.pieces(fitted.k + 2 * fitted.d):
+            shares = fitted.evaluate(piece, sweep.PROBABILITIES)
+            if rng is None:
+                guesses = shares @ fitted.means
+            else:
+                chosen = draw_choices(shares, len(shares), rng)
+                guesses = rng.normal(fitted.means[chosen], np.sqrt(fitted.variances())[chosen])
+            np.copyto(filled[span], guesses, where=np.isnan(filled[span]))
+
+    def _fill_correlated(self, rows: Rows, filled: Array, rng: np.random.Generator | None) -> None:
+        fitted = self.fitted
+        precisions = MATRICES.inverted(self._matrices(np.arange(fitted.d))[None])[0]
+        missing = np.isnan(filled).sum(axis=1)
+        for count in np.unique(missing[missing > 0]):
+            alike = np.flatnonzero(missing == count)
+            for span, piece in rows.take(alike).pieces(fitted.k * (fitted.d + count**2)):
+                shares = fitted.evaluate(piece, sweep.PROBABILITIES)
+                filled[alike[span]] = conditionals.fill_missing(piece.matrix(), shares, fitted.means, precisions, rng)
 
     def _positions(self, columns: Any) -> Array:
         return as_positions(columns, list(range(self.fitted.d) if self.names is None else self.names))

@@ -1,7 +1,6 @@
 """The settings and attributes that the estimators with means and covariances share."""
 
 import copy
-import math
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ def arguments(estimator: Any, source: Source, continued: Fitted | None) -> tuple
     k = int(estimator.n_components)
     d = source.summary.n_features
     structure = Structure.named(estimator.covariance_type, k, d)
-    require_room(k, d, k * d * d if source.summary.has_missing else math.prod(structure.shape))
+    require_room(k, d, structure.n_numbers(source.summary.has_missing))
     return structure, *floor_arguments(estimator, source, continued)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
@@ -32,8 +33,14 @@ class Reader(NamedTuple):
     def check_columns(self, X: Any, width: int) -> None:
         estimator = self.estimator
         X = np.empty((0, width)) if X is None else X
-        # Plain arrays have no names, and skip the cost of looking.
-        if type(X) is not np.ndarray or hasattr(estimator, "feature_names_in_"):
+        names = getattr(estimator, "feature_names_in_", None)
+        if names is None:
+            is_known = type(X) is np.ndarray  # which has no names, and is spared the cost of looking
+        else:
+            is_known = (
+                self.width is not None and nw.dependencies.is_pandas_dataframe(X) and X.columns.tolist() == list(names)
+            )
+        if not is_known:
             validate_data(estimator, X, reset=self.width is None, skip_check_array=True)
         if self.width is None:
             estimator.n_features_in_ = width
@@ -51,10 +58,11 @@ class Reader(NamedTuple):
         return self._in_memory(X, arrays)
 
     def blocks(self, blocks: Any) -> Source:
-        self.check_arrays({})  # each block has its own
-        return self._read_blocks(blocks)
+        source = self._read_blocks(blocks)
+        self.check_arrays({name: frame for name, frame in source.first_frames.items() if name != "X"})
+        return source
 
-    def _read_blocks(self, blocks: Any) -> Source:
+    def _read_blocks(self, blocks: Any) -> BlockSource:
         return self._checked(Blocks(blocks, self._rules_for(lambda look: map(look, unchecked_tables(blocks)))))
 
     def source_or_blocks(self, X: Any, sample_weight: Any, **arrays: Any) -> Source:
@@ -111,8 +119,8 @@ class Reader(NamedTuple):
         elif names and fitted_names and names != fitted_names:
             raise ValueError(f"The covariates are {names}, but those of the fit were {fitted_names}.")
 
-    def _checked(self, source: BlockSource) -> Source:
-        self.check_columns(source.first, source.summary.n_features)
+    def _checked(self, source: BlockSource) -> BlockSource:
+        self.check_columns(source.first_frames.get("X"), source.summary.n_features)
         return source
 
     def _in_memory(self, X: Any, arrays: Given) -> Rows:

@@ -62,17 +62,15 @@ class FittedElliptical(Fitted):
         """The components that give this result of the sweep."""
 
     def evaluate(self, rows: Rows, want: int) -> Array:
-        if not rows.summary.has_missing:
-            return self._evaluate(rows, want)
-        require_room(self.k, self.d, self.k * self.d**2)  # missing values make every covariance a matrix
+        normals = self.normals(want)
+        if not rows.summary.has_missing or normals.structure.diagonal:
+            return rows.evaluate(self._job(normals, rows.summary), want)[0]
+        require_room(self.k, self.d, normals.structure.n_numbers(has_missing=True))
         grouped, order = grouped_by_pattern(rows)
-        found = self._evaluate(grouped, want)
+        found = grouped.evaluate(self._job(normals, rows.summary), want)[0]
         results = np.empty_like(found)
         results[order] = found
         return results
-
-    def _evaluate(self, rows: Rows, want: int) -> Array:
-        return rows.evaluate(self._job(self.normals(want), rows.summary), want)[0]
 
     def _job(self, normals: Normals, summary: DataSummary) -> Job:
         precision = FLOAT64

@@ -76,13 +76,13 @@ class FittedClasses(FittedWithCovariates):
         return self._evaluate(job, with_log_bases(self.codebook, rows), want)
 
     def _draw(self, j: int, classes: Array, rng: np.random.Generator) -> Array:
-        """Coded cells of the table's column j, for rows of these classes."""
+        """Cells of the table's column j, as `decoded` takes them, for rows of these classes."""
         family = self.codebook.families[j]
         if family == "categorical":
             cells = np.empty(len(classes))
             for k, probabilities in enumerate(self.probabilities(j)):
                 cells[classes == k] = draw_choices(probabilities[None], int(np.sum(classes == k)), rng)
-            return cells + self.codebook.first_codes()[j]
+            return cells
         means = self.means[classes, j]
         if family == "gaussian":
             return rng.normal(means, np.sqrt(self.variances[classes, j]))
@@ -91,10 +91,10 @@ class FittedClasses(FittedWithCovariates):
         return rng.poisson(means).astype(float)
 
     def _best_guess(self, j: int, shares: Array) -> Array:
-        """Coded cells, for rows with these probabilities of each class."""
+        """The same for rows with these probabilities of each class."""
         family = self.codebook.families[j]
         if family == "categorical":
-            return (shares @ self.probabilities(j)).argmax(axis=1) + self.codebook.first_codes()[j]
+            return (shares @ self.probabilities(j)).argmax(axis=1)
         means = shares @ self.means[:, j]
         return means if family == "gaussian" else np.rint(means)
 
@@ -112,7 +112,9 @@ class FittedClasses(FittedWithCovariates):
         old = rows.matrix()
         is_missing = np.isnan(old)
         categorical = slice(len(codebook.n_levels))
-        is_missing[:, categorical] = old[:, categorical] == codebook.first_codes()[-1]
+        first_codes = np.array(codebook.first_codes())
+        x[:, categorical] += first_codes[codebook.positions("categorical")]
+        is_missing[:, categorical] = old[:, categorical] == first_codes[-1]
         return Coded(np.where(is_missing, old, x), codebook), arrays
 
     def imputed(self, X: Any, rows: Rows, rng: np.random.Generator | None) -> Any:

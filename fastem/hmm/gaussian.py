@@ -1,6 +1,5 @@
 """`GaussianHMM` and `GMMHMM`."""
 
-import math
 from abc import abstractmethod
 from typing import Any, ClassVar
 
@@ -64,8 +63,7 @@ class NormalHMM(FittableHMM):
     def _emitted(self, source: Source, d: int) -> Emitted:
         structure = self._structure(d)
         k = structure.k
-        if source.summary.has_missing:
-            require_room(k, d, k * d * d)
+        require_room(k, d, structure.n_numbers(source.summary.has_missing))
         log_mixes = np.log(self._table("mixes")).reshape(1, k)
         factors, inflation = structure.form.factorise(self._covariances(structure))
         normals = Normals(structure, np.full((1, k), 1 / k), log_mixes, self._means(d)[None], factors, inflation)
@@ -96,7 +94,7 @@ class NormalHMM(FittableHMM):
         summary = source.summary
         d = summary.n_features
         structure = self._structure(d)
-        require_room(structure.k, d, structure.k * d * d if summary.has_missing else math.prod(structure.shape))
+        require_room(structure.k, d, structure.n_numbers(summary.has_missing))
         columns = measure_columns(source, structure.k)
         for_starts = Gaussian(structure, columns, None, fixed & given)
         components = Gaussian(structure, columns, None, fixed)
@@ -242,7 +240,8 @@ class GaussianHMM(NormalHMM):
         return {"covariances": components.structure.to_public(parameters["covariances"][None])[0].copy()}
 
     def _pseudo_data(self, structure: Structure) -> PseudoData:
-        k, d = structure.k, structure.d
+        k = structure.k
+        d = structure.d
         is_matrix = self.covariance_type in ("full", "tied")
         shape = structure.public_shape if is_matrix else (k, d)
         scatter = self._prior("covars_prior", COVARS_PRIOR, shape)

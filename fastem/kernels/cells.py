@@ -37,7 +37,7 @@ def normal_accumulate(p: Record, tile: Tile, first: int, last: int, sums: Record
             deviations = zeros(tile.x, WIDE)
             squares = zeros(tile.x, WIDE)
             for t in range(0, tile.size, width(tile.x, WIDE)):
-                z = load(tile.x, a, t, WIDE) - p.means[k, a]
+                z = load(tile.x, a, t, WIDE) - p.centres[k, a]
                 r = where(z == z, load(tile.joint, k, t, WIDE), 0.0)
                 z = where(z == z, z, 0.0)
                 seen += r
@@ -49,13 +49,13 @@ def normal_accumulate(p: Record, tile: Tile, first: int, last: int, sums: Record
 
 
 class NormalCells(Kernel):
-    """Its moments are about the means."""
+    """Its moments are about the centres."""
 
     def hooks(self) -> Hooks:
         return Hooks(normal_log_density, normal_accumulate)
 
     def parameters(self, k: int, d: int) -> Shapes:
-        return {"means": (k, d), "factors": (k, d), "normalisers": (k, d)}
+        return {"means": (k, d), "centres": (k, d), "factors": (k, d), "normalisers": (k, d)}
 
     def sums(self, k: int, d: int) -> Shapes:
         return {"seen": (k, d), "deviations": (k, d), "squares": (k, d)}

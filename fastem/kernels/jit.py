@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import platform
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
@@ -16,11 +17,20 @@ from .cache import STAMP, KernelCache
 Function = Callable[..., Any]
 COMPILING: bool = not config.DISABLE_JIT
 
+
+def registers_of(machine: str, features: str) -> tuple[int, int]:
+    """Their bits and their number. Apple silicon may report no features, but every 64-bit Arm has NEON's."""
+    if "+avx512f" in features:
+        return 512, 32
+    if machine.lower() in ("arm64", "aarch64"):
+        return 128, 32
+    return 256 if "+avx" in features else 128, 16
+
+
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-_NATIVE_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx" in _FEATURES else 128
+_NATIVE_BITS, REGISTER_COUNT = registers_of(platform.machine(), _FEATURES)
 REGISTER_BITS = _NATIVE_BITS if COMPILING else 2048  # NumPy slices stand in for registers, and long ones cost less
-HAS_AVX512 = "+avx512f" in _FEATURES
-REGISTER_COUNT = 32 if HAS_AVX512 or "+neon" in _FEATURES else 16
+HAS_AVX512 = _NATIVE_BITS == 512
 
 # Kernels never allocate, so they can do without reference counts.
 _OPTIONS: dict[str, Any] = dict(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, no_rewrites=True)

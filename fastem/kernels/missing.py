@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .cells import NormalCells
+from .diagonal import Diagonal
 from .fields import Named, Shapes
 from .full import Full, add_component, add_scatter
 from .jit import inner, pasted
@@ -161,8 +163,6 @@ def accumulate(p: Record, tile: Tile, first: int, last: int, sums: Record) -> No
 
 @dataclass(frozen=True)
 class Missing(Full):
-    diagonal: bool = False  # whether the components hold only scales, and want only variances
-
     gathers = False  # the completed rows are in `spare`
     gives_up = False  # the correction is added after the distance
     truncates = False  # it needs rows of one pattern side by side
@@ -175,16 +175,27 @@ class Missing(Full):
 
     def write(self, inputs: Named) -> Named:
         factors = inputs["factors"]
-        if self.diagonal:
-            factors = factors[..., None] * np.eye(factors.shape[2], dtype=factors.dtype)
         return inputs | {"factors": factors, "precisions": factors.swapaxes(2, 3) @ factors}
-
-    def read(self, sums: Named, parameters: Named) -> Named:
-        moments = super().read(sums, parameters)
-        return moments | {"scatter": moments["scatter"].diagonal(0, 2, 3)} if self.diagonal else moments
 
     def spare_rows(self, k: int, d: int) -> int:
         return SQUARE + k * (d + 1)
 
     def spare_numbers(self, k: int, d: int) -> int:
         return d * d
+
+
+class DiagonalMissing(NormalCells):
+    """Where the columns are independent, a missing cell only adds its component's own moments.
+
+    Each cell that is seen adds its normaliser, so the job's constant must not.
+    """
+
+    def write(self, inputs: Named) -> Named:
+        return inputs | {"normalisers": np.log(inputs["factors"], dtype=float) - _LOG_2PI / 2}
+
+    def read(self, sums: Named, parameters: Named) -> Named:
+        unseen = np.maximum(sums["counts"][..., None] - sums["seen"], 0)
+        shifts = np.subtract(parameters["means"], parameters["centres"], dtype=float)
+        first = sums["deviations"] + unseen * shifts
+        squares = sums["squares"] + unseen * (shifts * shifts + parameters["factors"].astype(float) ** -2)
+        return Diagonal().read({"counts": sums["counts"], "first": first, "squares": squares}, parameters)

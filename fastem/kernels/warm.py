@@ -12,7 +12,7 @@ from .jit import COMPILING
 from .linear import Linear, SparseLinear
 from .logit import Logit
 from .low_rank import LowRank
-from .missing import Missing
+from .missing import DiagonalMissing, Missing
 from .product import Product
 from .regression import BinomialRegression, GaussianRegression, PoissonRegression
 from .spherical import Spherical
@@ -27,6 +27,7 @@ DENSE_KERNELS = (
     Tied(),
     LowRank(),
     Missing(),
+    DiagonalMissing(),
     HeavyTailed(Full()),
     HeavyTailed(Diagonal()),
     IndependentTails(),
@@ -39,7 +40,7 @@ TABLE_KERNELS = (  # in float64 alone, and also beside a `Logit`
     PoissonRegression(),
     BinomialRegression(),
 )
-CHAIN_KERNELS = Full(), Diagonal(), Spherical(), Tied(), Missing(), Linear(), Categorical()
+CHAIN_KERNELS = Full(), Diagonal(), Spherical(), Tied(), Missing(), DiagonalMissing(), Linear(), Categorical()
 
 
 def precompile(float32: bool = True) -> None:

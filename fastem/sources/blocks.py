@@ -72,7 +72,7 @@ class BlockSource(Source):
     """One data set, whose blocks are fetched anew for each pass."""
 
     rules: InputRules
-    first: Any = None  # a frame with the source's column names, if it has any
+    first_frames: dict[str, Any]  # for X and each array beside it, a frame with its column names, or None
     transforms: tuple[Callable[[Rows], Rows], ...] = ()
 
     @abstractmethod
@@ -185,6 +185,7 @@ class Blocks(BlockSource):
         self.rules = rules
         self.n_jobs = rules.n_jobs
         self.width: int | None = None
+        self.first_frames = {}
         self.summarise()
 
     def visit(self, function: Callable[[Rows], T]) -> Iterator[T]:
@@ -193,14 +194,20 @@ class Blocks(BlockSource):
             rows = read_block(block, index, self.rules, self.width)
             if rows is not None:
                 self.width = rows.summary.n_features
-                self._check_names(block.X, index)
+                for name, values in {"X": block.X, **block.arrays}.items():
+                    self._check_names(name, values, index)
                 yield function(rows)
 
-    def _check_names(self, block: Any, index: int) -> None:
-        if _names(block) and self.first is None:
-            self.first = block[:1]
-        elif _names(block) and _names(block) != _names(self.first):
-            raise ValueError(f"Block {index}: its columns are {_names(block)}, but the first has {_names(self.first)}.")
+    def _check_names(self, name: str, values: Any, index: int) -> None:
+        if not _names(values):
+            return
+        if name not in self.first_frames:
+            self.first_frames[name] = values[:1]
+        first = _names(self.first_frames[name])
+        if _names(values) != first:
+            raise ValueError(
+                f"Block {index}: the columns of its {name} are {_names(values)}, but the first has {first}."
+            )
 
 
 def _names(block: Any) -> list[Any]:

@@ -97,12 +97,12 @@ class Codebook(NamedTuple):
         return table.columns
 
     def decoded(self, j: int, cells: Array) -> Array:
-        """The user's values for some cells of the table's column j, none of which is missing."""
+        """The user's values for some cells of the table's column j. A category is its place among that column's own."""
         if self.families[j] != "categorical":
             return cells.astype(np.int64) if self.families[j] in COUNT_FAMILIES else cells
         levels = self.levels[j]
         is_whole = all(type(level) is int for level in levels)
-        return np.array(levels, np.int64 if is_whole else object)[cells.astype(np.int64) - self.first_codes()[j]]
+        return np.array(levels, np.int64 if is_whole else object)[cells.astype(np.int64)]
 
 
 @dataclass(frozen=True)

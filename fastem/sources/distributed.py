@@ -80,7 +80,8 @@ def _combined(combine: Callable[[T, T], T], *parts: list[Tally]) -> list[Tally]:
 class DaskBlocks(BlockSource):
     def __init__(self, X: Any, arrays: Given, rules: InputRules) -> None:
         self.blocks = delayed_blocks(X, rules)
-        X, self.first = by_rows(X, rules)
+        X, columns = by_rows(X, rules)
+        self.first_frames = {"X": columns}
         self.width = X.shape[1]
         self.arrays = {name: cut_like(X, name, values) for name, values in arrays.items() if values is not None}
         self.rules = rules._replace(n_jobs=1)  # Dask gives each task one core

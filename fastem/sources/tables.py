@@ -159,12 +159,14 @@ def with_cells(X: Any, fills: dict[int, tuple[Array, Array]]) -> Any:
         for j, (rows, values) in fills.items():
             cells[rows, j] = values
         return cells
+    names = frame.columns
+    filled = []
     for j, (rows, values) in fills.items():
-        series = frame.get_column(frame.columns[j])
+        series = frame.get_column(names[j])
         if values.dtype == float and series.dtype != nw.Object and not series.dtype.is_float():
             series = series.cast(nw.Float64)
         elif values.dtype == object and series.is_null().all():  # its type then says nothing
             series = nw.new_series(series.name, values.tolist(), backend=frame.implementation)
             rows = rows[:0]
-        frame = frame.with_columns(series.scatter(rows.tolist(), values.tolist()) if len(rows) else series)
-    return frame.clone().to_native()
+        filled.append(series.scatter(rows.tolist(), values.tolist()) if len(rows) else series)
+    return (frame.with_columns(*filled) if filled else frame).clone().to_native()

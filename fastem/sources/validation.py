@@ -70,13 +70,24 @@ def _unmasked(values: Any, fill: float) -> Any:
     return np.where(values.mask, fill, values.data) if isinstance(values, np.ma.MaskedArray) else values
 
 
+def _plain_floats(X: Any) -> Array | None:
+    """An array or a pandas frame of NumPy's own numbers needs none of the checks, which outlast a small prediction."""
+    if type(X) is np.ndarray:
+        dtypes = {X.dtype}
+    elif nw.dependencies.is_pandas_dataframe(X):
+        dtypes = set(X.dtypes.tolist())
+    else:
+        return None
+    if X.ndim != 2 or not X.size or not all(isinstance(each, np.dtype) and each.kind in "biuf" for each in dtypes):
+        return None
+    dtype = np.float32 if np.result_type(*dtypes) == np.float32 else np.float64
+    return X.astype(dtype, copy=False) if type(X) is np.ndarray else X.to_numpy(dtype)
+
+
 def as_matrix(X: Any, rules: InputRules, allow_empty: bool = False) -> Any:
     """A 2-D array of native floats, which is X itself if it can be, or a CSR matrix."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and rules.codebook is None:
-        if X.dtype in _FLOATS:
-            return X
-        if X.dtype.kind in "biu":
-            return X.astype(float)
+    if rules.codebook is None and (floats := _plain_floats(X)) is not None:
+        return floats
     if is_lazy(X):
         raise ValueError("This Dask collection would be gathered. Only fit, score and prediction take Dask data.")
     if rules.codebook is not None:

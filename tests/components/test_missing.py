@@ -5,7 +5,18 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from fastem import GaussianMixture, fit_many
-from tests.helpers import IGNORE_CONVERGENCE, KINDS, ORACLES, TEXTBOOK, assert_same_fit, blobs, matrices, start, table
+from tests.helpers import (
+    IGNORE_CONVERGENCE,
+    KINDS,
+    ORACLES,
+    TEXTBOOK,
+    assert_same_fit,
+    blobs,
+    matrices,
+    same_partition,
+    start,
+    table,
+)
 
 pytestmark = pytest.mark.filterwarnings(IGNORE_CONVERGENCE)
 
@@ -99,3 +110,19 @@ def test_draws_follow_the_conditional_distribution():
     assert_array_equal(draws[:, 1], 0.5)
     assert_allclose(draws[:, ::2].mean(axis=0), want.mean[0], atol=0.02)
     assert_allclose(np.cov(draws[:, ::2].T), want.covariance[0], atol=0.03)
+
+
+@pytest.mark.parametrize("kind", ["diag", "spherical"])
+def test_independent_columns_need_no_matrices(kind):
+    """Two matrices of this size would pass the limit."""
+    rng = np.random.default_rng(0)
+    truth = np.arange(60) % 2
+    X = rng.normal(size=(60, 6000)) + 3 * truth[:, None]
+    is_missing = rng.random(X.shape) < 0.1
+    holed = np.where(is_missing, np.nan, X)
+    model = GaussianMixture(2, covariance_type=kind, missing="marginalize", random_state=0).fit(holed)
+    own = model.predict(holed)
+    assert same_partition(own, truth)
+    assert_allclose(model.impute(holed), np.where(is_missing, model.means_[own], X))
+    scales = np.sqrt(model.covariances_.reshape(2, -1))[own]
+    assert_allclose(((model.impute(holed, draw=True) - model.means_[own]) / scales)[is_missing].std(), 1, atol=0.02)

@@ -245,3 +245,19 @@ def test_a_fit_from_blocks_forgets_the_names_of_earlier_covariates():
     model = RegressionMixture(2, random_state=0).fit(X, y, covariates=pd.DataFrame(X, columns=["a", "b"]))
     assert "log odds: b" in model.summary()
     assert "log odds: z0" in model.fit_blocks([{"X": X, "y": y, "covariates": X[:, 0]}]).summary()
+
+
+def test_the_names_of_covariates_are_checked_in_blocks_too():
+    rng = np.random.default_rng(0)
+    X, y, Z = (
+        rng.normal(size=(200, 1)),
+        rng.normal(size=200),
+        pd.DataFrame(rng.normal(size=(200, 2)), columns=["a", "b"]),
+    )
+    block, swapped = ({"X": X, "y": y, "covariates": frame} for frame in (Z, Z[["b", "a"]]))
+    model = RegressionMixture(2, tol=1e-2, random_state=0)
+    with pytest.raises(ValueError, match="Block 1: the columns of its covariates"):
+        model.fit_blocks([block, swapped])
+    assert model.fit_blocks([block, block]).covariate_names_in_ == ["a", "b"]
+    with pytest.raises(ValueError, match="The covariates are"):
+        model.score([swapped], None)

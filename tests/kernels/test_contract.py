@@ -30,6 +30,7 @@ KINDS = {
     "Tied": "tied",
     "Spherical": "spherical",
     "Diagonal": "diag",
+    "DiagonalMissing": "diag",
     "HeavyTailedDiagonal": "diag",
     "IndependentTails": "diag",
 }
@@ -99,8 +100,9 @@ def case(name, spread, n=600):
         low_rank = Woodbury(loadings[None], variances[None])
         normals = FactorNormals(Structure.named("diag", K, D), WEIGHTS[None], log_weights, means[None], low_rank)
         log_density = reference.Factors(means, loadings.swapaxes(1, 2), variances).log_density(X)
-    elif name == "Missing":
-        log_density = reference.Gaussian(means[:, 1:], matrices[:, 1:, 1:]).log_density(X[:, 1:])
+    elif name.endswith("Missing"):
+        others = matrices[:, 1:, 1:] if kind == "full" else variances[:, 1:]
+        log_density = reference.Gaussian(means[:, 1:], others, kind).log_density(X[:, 1:])
         X[:, 0] = np.nan
     job = normals.job(FIRST_SET, as_rows(X, InputRules(missing=True)).summary)
     return Case(job, X, log_density, row_weights)
@@ -163,6 +165,7 @@ def product(left, right):
         ("Tied", "Spherical"),
         ("HeavyTailedDiagonal", "Missing"),
         ("Missing", "HeavyTailedFull"),
+        ("Full", "DiagonalMissing"),
         ("Full", "Diagonal"),
         ("Diagonal", "Linear"),
         ("Tied", "LowRank"),

@@ -4,8 +4,10 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
+from fastem.kernels.jit import registers_of
 from tests.helpers import ROOT, run_python
 
 FIT = """
@@ -155,7 +157,8 @@ def test_precompile_asks_for_every_variant_that_a_fit_can_use(monkeypatch):
     monkeypatch.setattr(warm.chain_sweep, "compiled", lambda kernel, data: asked.add((kernel.name, data, "chain")))
     monkeypatch.setattr(warm, "in_parallel", lambda *_: None)
     warm.precompile()
-    assert {("Full", "d", "d"), ("Tied", "f", "f"), ("Missing", "f", "d"), ("SparseLinear", "csr_i", "d")} <= asked
+    assert {("Full", "d", "d"), ("Tied", "f", "f"), ("Missing", "f", "d")} <= asked
+    assert ("SparseLinear", f"csr_{np.dtype(np.int32).char}", "d") in asked
     assert {("Diagonal", "d", "chain"), ("Missing", "f", "chain"), ("Categorical", "d", "chain")} <= asked
     parts = {part for name, _, _ in asked for part in name.split("_")}
     assert parts >= kinds_of(Kernel) - {"HeavyTailed", "Newton", "Regression"}  # a wrapper, and two bases
@@ -253,3 +256,17 @@ def test_an_upgraded_zip_does_not_load_the_old_kernels(package, tmp_path_factory
         archive = shutil.make_archive(folder / "library", "zip", package)
         printed = run_python(ONE_KERNEL, folder, PYTHONPATH=archive, NUMBA_CACHE_DIR=folder / "cache")
         assert "library.zip" in printed and f"-5e+{int(far) - 1}" in printed
+
+
+@pytest.mark.parametrize(
+    ("machine", "features", "registers"),
+    [
+        ("arm64", "", (128, 32)),
+        ("aarch64", "+neon", (128, 32)),
+        ("x86_64", "+sse2,-avx,-avx512f", (128, 16)),
+        ("AMD64", "+avx,+avx2,-avx512f", (256, 16)),
+        ("x86_64", "+avx,+avx512f", (512, 32)),
+    ],
+)
+def test_each_machine_gets_its_registers(machine, features, registers):
+    assert registers_of(machine, features) == registers

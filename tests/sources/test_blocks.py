@@ -1,4 +1,3 @@
-import h5py
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
@@ -18,22 +17,18 @@ SETTINGS = dict(**start(X, 3), reg_covar=1e-6, tol=1e-6)
 def test_arrays_on_disk_equal_arrays_in_memory(store, tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 4000)
     data, w = np.rint(3 * X), np.arange(9000) % 3
-    with h5py.File(tmp_path / "x.h5", "w") as file:
-        if store == "hdf5":
-            stored = file.create_dataset("x", data.shape, ">f8")
-        elif store == "zarr":
-            stored = zarr.open_array(tmp_path / "x.zarr", mode="w", shape=data.shape, chunks=(500, 2), dtype="f8")
-        else:
-            stored = np.memmap(tmp_path / "x", "int16", "w+", shape=data.shape)
-        stored[:] = data
-        settings = SETTINGS | {"means_init": data[:3]}
-        model, want = (
-            GaussianMixture(**settings).fit(stored, sample_weight=w),
-            GaussianMixture(**settings).fit(data, sample_weight=w),
-        )
-        assert_same_fit(model, want)
-        assert_allclose(model.predict_proba(stored), want.predict_proba(data), atol=1e-8)
-        assert_allclose(model.bic(stored), want.bic(data))
+    if store == "hdf5":
+        stored = pytest.importorskip("h5py").File(tmp_path / "x.h5", "w").create_dataset("x", data.shape, ">f8")
+    elif store == "zarr":
+        stored = zarr.open_array(tmp_path / "x.zarr", mode="w", shape=data.shape, chunks=(500, 2), dtype="f8")
+    else:
+        stored = np.memmap(tmp_path / "x", "int16", "w+", shape=data.shape)
+    stored[:] = data
+    settings = SETTINGS | {"means_init": data[:3]}
+    model, want = (GaussianMixture(**settings).fit(each, sample_weight=w) for each in (stored, data))
+    assert_same_fit(model, want)
+    assert_allclose(model.predict_proba(stored), want.predict_proba(data), atol=1e-8)
+    assert_allclose(model.bic(stored), want.bic(data))
 
 
 def test_parquet_row_groups_keep_their_column_names(tmp_path):
@@ -60,7 +55,7 @@ def test_starts_see_the_end_of_a_sorted_source():
         ([X, X, X * np.nan], "Block 2: X contains NaN"),
         ([X, X[:, :2]], "Block 1: it has 2 columns"),
         ([X, (X, -np.ones(9000))], "Block 1: sample_weight"),
-        ([pd.DataFrame(X, columns=list("abc")), pd.DataFrame(X, columns=list("acb"))], "Block 1: its columns"),
+        ([pd.DataFrame(X, columns=list("abc")), pd.DataFrame(X, columns=list("acb"))], "Block 1: the columns of its X"),
         ([], "no rows"),
     ],
 )

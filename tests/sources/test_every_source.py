@@ -5,7 +5,6 @@ import itertools
 import dask
 import dask.array as da
 import dask.dataframe as dd
-import h5py
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -41,7 +40,7 @@ def lazy_frame(x):
 
 
 SOURCES = {
-    "hdf5": lambda x, folder: h5py.File(folder / "x.h5", "w").create_dataset("x", data=x),
+    "hdf5": lambda x, folder: pytest.importorskip("h5py").File(folder / "x.h5", "w").create_dataset("x", data=x),
     "zarr": lambda x, _: zarr.array(x, chunks=(90, 2)),
     "mapped": lambda x, folder: mapped(x, folder, "<f8"),
     "big-endian file": lambda x, folder: mapped(x, folder, ">f8"),

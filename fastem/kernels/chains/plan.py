@@ -78,7 +78,9 @@ def plan_for(sequences: Stretches, shape: Shape, entries: int, prefers_whole: bo
     length = min(max(rows_in_a_lane // FEWEST_GROUPS, SHORTEST_CUT), LONGEST_CUT, shape.most_steps)
     cuts = Cuts.of(sequences.take(is_long), length, entries)
     everything = cuts.stretches.followed_by(sequences.take(~is_long))
-    return Plan(shape.schedule(everything), cuts, *map(shape.schedule, cuts.margins(max(MARGIN, length // MARGIN_SHARE))))
+    return Plan(
+        shape.schedule(everything), cuts, *map(shape.schedule, cuts.margins(max(MARGIN, length // MARGIN_SHARE)))
+    )
 
 
 class Sequences:
