@@ -17,7 +17,7 @@ from .resampling import bootstrap
 from .significance import likelihood_ratio_test
 from .storage import load, save
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BayesianGaussianMixture",
     "BernoulliMixture",

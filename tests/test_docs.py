@@ -1,8 +1,11 @@
 """The manual's code runs, its links hold, and its API reference is current."""
 
+import contextlib
 import functools
+import io
 import re
 import runpy
+import shutil
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -12,9 +15,11 @@ from scipy import stats
 
 from docs.make_api import reference_page
 from examples import photo_patches
-from tests.helpers import ROOT
+from tests.helpers import DATA, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CODE = re.compile(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
+NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 
 
 @pytest.fixture(autouse=True)
@@ -25,12 +30,30 @@ def elsewhere(tmp_path, monkeypatch):
     plt.close("all")
 
 
+def assert_says_the_same(printed, shown):
+    """The same words, and numbers within one of the last digit, which another machine may round the other way."""
+    assert NUMBER.sub("#", printed).split() == NUMBER.sub("#", shown).split()
+    for found, expected in zip(NUMBER.findall(printed), NUMBER.findall(shown), strict=True):
+        last_digit = 10.0 ** -len(expected.partition(".")[2]) if "." in expected or abs(int(expected)) > 9 else 0
+        assert abs(float(found) - float(expected)) <= 1.01 * last_digit, printed
+
+
 @functools.cache
 def run_code(page):
+    """A block of text that follows some code is what that code prints."""
+    shutil.copytree(DATA, "tests/data")
     names = {"__name__": page.stem}
-    for code in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
-        exec(code, names)
+    for code, shown in CODE.findall(page.read_text(encoding="utf-8")):
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            exec(code, names)
+        if shown:
+            assert_says_the_same(printed.getvalue(), shown)
     return names
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {"", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)}
 
 
 def test_the_new_kind_of_component_finds_the_truth_and_its_likelihood():
@@ -49,7 +72,9 @@ def test_the_new_kind_of_component_finds_the_truth_and_its_likelihood():
 def test_the_code_runs_and_the_links_hold(page):
     run_code(page)
     text = page.read_text(encoding="utf-8")
-    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Families of counts for sequences. A rate of 0 is exact, so that it can rule a state out, and NaN is unobserved."""
 
 import copy
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -118,7 +117,7 @@ class OneTrial(ExactMultinomial):
             raise ValueError(f"X has the symbol {summary.magnitude:.0f}, but the model's end at {self.n_symbols - 1}.")
         if not summary.has_missing:
             return rows
-        return rows.transformed(partial(np.nan_to_num, nan=self.n_symbols))
+        return rows.transformed(lambda x: np.nan_to_num(x.astype(float), copy=False, nan=self.n_symbols))
 
     def embed(self, statistics: Array) -> Any:
         n = len(statistics)

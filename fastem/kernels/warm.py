@@ -62,7 +62,7 @@ def precompile(float32: bool = True) -> None:
         dense += [("f", "f"), ("f", "d")]
     sparse = [(f"csr_{np.dtype(index).char}", "d") for index in (np.int32, np.int64)]
     tables = [*TABLE_KERNELS, *(Product(kernel, Logit(), 0) for kernel in TABLE_KERNELS)]
-    for kernels, kinds in (DENSE_KERNELS, dense), (SPARSE_KERNELS, sparse), (tables, dense[:1]):
+    for kernels, kinds in (DENSE_KERNELS, dense), (SPARSE_KERNELS, sparse), ([*tables, Categorical()], dense[:1]):
         for kernel in kernels:
             for data, precision in kinds:
                 for is_truncated in {False, kernel.truncates}:

@@ -169,6 +169,8 @@ def test_missing_values_are_marginalised(case):
     holed = np.where(np.random.default_rng(0).random(shape) < 0.15, np.nan, X)
     assert_as_good_as_the_truth(unfitted(truth).fit(holed), truth, [4000])
 
+    assert_allclose(truth.score(holed.astype("float32")), truth.score(holed), rtol=1e-6)
+
     X[10] = np.nan  # a row that says nothing only moves the chain on
     assert_allclose(truth.filter(X)[10], truth.filter(X)[9] @ truth.transmat_)
     assert_allclose(truth.score(X[:11]), truth.score(X[:10]))
