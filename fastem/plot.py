@@ -6,9 +6,10 @@ import numpy as np
 
 from .checks import as_positions
 from .components.batches import FIRST_SET, Array
+from .estimators.latent_classes import LatentClassMixture
 from .estimators.likelihood import LikelihoodMixture
+from .estimators.selection import GaussianMixtureIC
 from .fitted.elliptical import FittedElliptical
-from .fitted.latent_classes import FittedClasses
 from .hmm.base import BaseHMM
 from .kernels import sweep
 from .sources.validation import InputRules, as_matrix, as_rows, inspect_values
@@ -129,9 +130,9 @@ def profiles(model: Any, *, ax: Any = None) -> Any:
 
     A mean is shaded from the lowest class's to the highest's.
     """
-    fitted = None if isinstance(model, BaseHMM) else model._fitted()
-    if not isinstance(fitted, FittedClasses):
+    if not isinstance(model, LatentClassMixture):
         raise ValueError(f"profiles draws a LatentClassMixture, but not a {type(model).__name__}.")
+    fitted = model._fitted()
     rows = fitted.column_profiles()
     if len(rows) > MOST_PROFILES:
         raise ValueError(f"profiles draws up to {MOST_PROFILES} categories and columns, but there are {len(rows)}.")
@@ -204,6 +205,8 @@ def convergence(model: Any, *, ax: Any = None) -> Any:
 
 def criterion(search: Any, *, ax: Any = None) -> Any:
     """A fitted `GaussianMixtureIC`'s criterion against the number of components, with a line for each structure."""
+    if not isinstance(search, GaussianMixtureIC):
+        raise ValueError(f"criterion draws a GaussianMixtureIC, but not a {type(search).__name__}.")
     search._winner()
     results = search.results_
     values = search.results_[search.criterion]

@@ -48,3 +48,10 @@ def test_history_and_criterion():
     search = fastem.GaussianMixtureIC((1, 2, 3), covariance_types=("EII", "VVV"), random_state=0).fit(FRAME)
     assert_allclose(np.ravel([line.get_ydata() for line in plot.criterion(search).lines]), search.results_["bic"])
     assert_allclose(plot.convergence(search).lines[0].get_ydata(), search.best_estimator_.lower_bounds_)
+
+
+def test_a_picture_of_another_kind_of_model_is_refused_by_name():
+    with pytest.raises(ValueError, match="but not a GaussianMixture"):
+        plot.criterion(GaussianMixture())
+    with pytest.raises(ValueError, match="but not a GaussianMixtureIC"):
+        plot.profiles(fastem.GaussianMixtureIC())
