@@ -3,7 +3,7 @@
 from fastem import hmm
 
 from . import workloads
-from .measures import added_megabytes, python_calls, time_over_yardstick, unit, work_of
+from .measures import added_megabytes, last_pass, python_calls, time_over_yardstick, unit, work_of
 from .sequences import Chains
 from .workloads import Workload
 
@@ -65,25 +65,24 @@ class GateFits:
 
 
 class GateKernels:
-    """One plain step on one thread, which a count cannot see slowing down."""
+    """One pass on one thread, which a count cannot see slowing down."""
 
     shapes = {
-        "full 2": ("full", 100_000, 2, 16),
-        "full 16": ("full", 12_000, 16, 16),
-        "diag 39": ("diag", 8000, 39, 64),
-        "poisson 16": ("poisson", 8000, 16, 256),
+        "full 2": ("full", 60_000, 2, 16),
+        "full 16": ("full", 10_000, 16, 16),
+        "diag 39": ("diag", 5000, 39, 64),
+        "poisson 16": ("poisson", 5000, 16, 256),
     }
     params = [[*shapes, "chain"]]
     param_names = ["kernel"]
 
+    def one_pass(self, case):
+        if case == "chain":
+            chains = Chains("full", 32_000, 4, 8, 125, False)
+            return last_pass(lambda: chains.model(hmm).set_params(n_jobs=1).fit(chains.X, chains.lengths))
+        work = Workload(*self.shapes[case])
+        return last_pass(lambda: work.stepper(1, n_jobs=1).fit(work.X))
+
     @unit("ratio")
     def track_time_over_yardstick(self, case):
-        if case == "chain":
-            chains = Chains("full", 48_000, 4, 8, 250, False)
-            model = chains.model(hmm).set_params(n_jobs=1)
-            arguments = chains.X, chains.lengths
-        else:
-            work = Workload(*self.shapes[case])
-            model = work.stepper(1, n_jobs=1, warm_start=True)
-            arguments = (work.X,)
-        return time_over_yardstick(lambda: model.fit(*arguments), rounds=max(600 // workloads.SHRINK, 2))
+        return time_over_yardstick([self.one_pass(case) for _ in range(8)], max(150 // workloads.SHRINK, 1))

@@ -13,6 +13,7 @@ import numpy as np
 import fastem
 from fastem.kernels import launch
 from fastem.kernels.chains.launch import Launcher
+from fastem.sources.source import Rows
 
 LEAST_MEGABYTES = 1  # below this, a change is Python's own small objects
 
@@ -82,11 +83,18 @@ def python_calls(call):
     )
 
 
-def time_over_yardstick(call, rounds):
-    """The call's best time, over that of some fixed arithmetic, with which it takes turns.
+def last_pass(call):
+    """A function that repeats the call's last pass over the data, without the Python around it."""
+    with mock.patch.object(Rows, "sweep", autospec=True, side_effect=Rows.sweep) as sweep:
+        call()
+    return lambda: Rows.sweep(*sweep.call_args.args, **sweep.call_args.kwargs)
 
-    The call should last a millisecond or two on one thread. Some rounds then run undisturbed even under load, and
-    whatever slows the whole machine slows both.
+
+def time_over_yardstick(calls, rounds):
+    """The best time of some like calls, over that of fixed arithmetic, with which they take turns.
+
+    A call should last a millisecond or two on one thread. Some rounds then run undisturbed even under load, and
+    whatever slows the whole machine slows both. Each runs on a new thread, in case its buffers lie badly in memory.
     """
     values = np.linspace(1, 2, 4000)
     out = np.empty_like(values)
@@ -100,5 +108,12 @@ def time_over_yardstick(call, rounds):
         function()
         return time.perf_counter() - start
 
-    ours, theirs = np.min([(timed(call), timed(yardstick)) for _ in range(rounds)], axis=0)
+    def take_turns(call):
+        return [(timed(call), timed(yardstick)) for _ in range(rounds)]
+
+    times = []
+    for call in calls:
+        with ThreadPoolExecutor(1) as pool:
+            times += pool.submit(take_turns, call).result()
+    ours, theirs = np.min(times, axis=0)
     return ours / theirs
