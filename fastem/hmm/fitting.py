@@ -150,18 +150,18 @@ class FittableHMM(BaseHMM):
         given, fixed = self._given_and_fixed()
         emissions = self._emissions(source, given, fixed)
         source = emissions.source
-        model = MixtureModel(emissions.components, self._markov(fixed))
-        initial = emissions.given | {
-            name: self._table(name) for name in given & _PRIORS.keys() & model.layout.shapes.keys()
-        }
+        markov = self._markov(fixed)
+        model = MixtureModel(emissions.components, markov)
+        initial = emissions.given | {name: self._table(name) for name in markov.tables if name in given}
 
         starts: SequenceSeeding | WarmStart
         if "means" in initial:
-            starts = WarmStart(model.pack(model.mixing.first(np.full((1, model.k), 1 / model.k)) | initial, 1))
+            even = markov.first(np.full((1, model.k), 1 / model.k))
+            starts = WarmStart(model.pack(even | initial, 1))
         else:
             require_rows(model.k, source.summary.n_rows)
-            markov = Markov(self.n_components, self._each, fixed=fixed & given)
-            starts = SequenceSeeding(MixtureModel(emissions.for_starts, markov), initial)
+            freer = Markov(self.n_components, self._each, fixed=fixed & given)
+            starts = SequenceSeeding(MixtureModel(emissions.for_starts, freer), initial)
         solution = self._solve(model, source, starts, emissions.may_shrink and not self._is_textbook)
         if solution.failed[0]:
             raise ValueError(self._failure)

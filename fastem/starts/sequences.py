@@ -39,9 +39,8 @@ class SequenceSeeding(Seeding):
     @property
     def first_rows(self) -> int:
         model = self.model
-        return max(
-            NEIGHBOURS * max(FIRST_ROWS, model.k * ROWS_FOR_A_COMPONENT), model.size // model.d * ROWS_FOR_A_COLUMN
-        )
+        for_components = NEIGHBOURS * max(FIRST_ROWS, model.k * ROWS_FOR_A_COMPONENT)
+        return max(for_components, model.size // model.d * ROWS_FOR_A_COLUMN)
 
     def from_labels(self, rows: Rows, labels: Array, set_index: Array) -> Array:
         """The transitions follow those of the labels."""
@@ -54,34 +53,40 @@ class SequenceSeeding(Seeding):
 
     def partitions(self, rows: Rows, set_index: Array, rng: np.random.Generator) -> Array:
         """Into states, and then each state's rows into its components."""
-        k = self.markov.states
-        sizes = np.array([k])
         weights = rows.row_weights()
         x = self.coordinates(rows)
         x = standardised(x - np.average(x, axis=1, weights=weights[0]), weights)[0]
-        times = progress(rows, np.arange(len(x)))
+        clusters = self._clusters(rows, self.model.k, rng)
+        if self.markov.each == 1:
+            return np.array(self._into_states(rows, clusters, x, x, rng))[:, None]
 
-        clusters = careful_partitions(self.model.components, rows, FIRST_SET, np.array([self.model.k]), rng)[:, 0]
-        has_mixtures = self.markov.each > 1
-        found = list(
-            careful_partitions(self.model.components, rows, FIRST_SET, sizes, rng)[:, 0] if has_mixtures else clusters
-        )
         # The mean of a mixture's rows says little of its state, but the shares of their clusters say all.
-        features = np.eye(self.model.k)[clusters[0]] if has_mixtures else x
-        found += [partition(view, rows, k, CAREFUL_LLOYD_STEPS, rng) for view in _views_in_time(features)]
-        found += list(casual_partitions(x[None], rows, sizes, CASUAL_STARTS, rng)[:, 0])
-        found += [(k * times**pace).astype(np.int64) for pace in (PACES if self.is_ordered else PACES[:1])]
-
-        distinct = {labels.tobytes(): labels for labels in (_in_order_of_time(each, times, k) for each in found)}
-        labels = [self._within_states(states, x, rows, rng) for states in distinct.values()]
-        if has_mixtures:
-            labels += [regrouped(rows, each, self.markov) for each in clusters]
+        indicators = np.eye(self.model.k)[clusters[0]]
+        found = self._into_states(rows, self._clusters(rows, self.markov.states, rng), x, indicators, rng)
+        labels = [self._within_states(states, x, rows, rng) for states in found]
+        labels += [regrouped(rows, each, self.markov) for each in clusters]
         return np.array(labels)[:, None]
+
+    def _clusters(self, rows: Rows, k: int, rng: np.random.Generator) -> Array:
+        return careful_partitions(self.model.components, rows, FIRST_SET, np.array([k]), rng)[:, 0]
+
+    def _into_states(
+        self, rows: Rows, plain: Array, x: Array, features: Array, rng: np.random.Generator
+    ) -> list[Array]:
+        """The `plain` labellings, and those of the `features` over time, of random seeds, and of time alone."""
+        k = self.markov.states
+        times = progress(rows, np.arange(len(x)))
+        found = list(plain)
+        found += [partition(view, rows, k, CAREFUL_LLOYD_STEPS, rng) for view in _views_in_time(features)]
+        found += list(casual_partitions(x[None], rows, np.array([k]), CASUAL_STARTS, rng)[:, 0])
+        found += [(k * times**pace).astype(np.int64) for pace in (PACES if self.is_ordered else PACES[:1])]
+        in_order = (_in_order_of_time(labels, times, k) for labels in found)
+        return list({labels.tobytes(): labels for labels in in_order}.values())
 
     def _within_states(self, states: Array, x: Array, rows: Rows, rng: np.random.Generator) -> Array:
         each = self.markov.each
         labels = states * each
-        for state in np.unique(states) if each > 1 else ():
+        for state in np.unique(states):
             picks = np.flatnonzero(states == state)
             labels[picks] += partition(x[picks], rows.take(picks), min(each, len(picks)), CAREFUL_LLOYD_STEPS, rng)
         return labels
