@@ -266,3 +266,13 @@ def test_columns_that_differ_from_the_fits_are_refused():
             model.predict(X)
     with pytest.raises(ValueError, match="'size', which X does not have"):
         LatentClassMixture(2, {"size": "poisson"}).fit(frame)
+
+
+def test_a_resample_keeps_each_column_to_its_own_categories_and_missing_cells():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(2, size=300), rng.normal(size=300), rng.integers(3, size=300)]
+    X[::7, 2] = np.nan
+    model = LatentClassMixture(2, random_state=0).fit(X)
+    fitted = model._fitted()
+    codes = fitted.resample(model._reader(fitted).rows("a test", X), rng)[0].values
+    assert set(codes[:, 0]) == {0, 1} and set(codes[1::7, 1]) == {2, 3, 4} and set(codes[::7, 1]) == {5}
