@@ -3,7 +3,7 @@
 from fastem import hmm
 
 from . import workloads
-from .measures import added_megabytes, last_pass, python_calls, time_over_yardstick, unit, work_of
+from .measures import added_megabytes, last_pass, over_yardstick, python_calls, unit, work_of
 from .sequences import Chains
 from .workloads import Workload
 
@@ -85,4 +85,4 @@ class GateKernels:
 
     @unit("ratio")
     def track_time_over_yardstick(self, case):
-        return time_over_yardstick([self.one_pass(case) for _ in range(8)], max(150 // workloads.SHRINK, 1))
+        return over_yardstick([self.one_pass(case) for _ in range(8)], max(150 // workloads.SHRINK, 1))

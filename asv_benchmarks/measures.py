@@ -90,7 +90,7 @@ def last_pass(call):
     return lambda: Rows.sweep(*sweep.call_args.args, **sweep.call_args.kwargs)
 
 
-def time_over_yardstick(calls, rounds):
+def over_yardstick(calls, rounds):
     """The best time of some like calls, over that of fixed arithmetic, with which they take turns.
 
     A call should last a millisecond or two on one thread. Some rounds then run undisturbed even under load, and
